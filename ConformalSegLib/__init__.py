@@ -1,0 +1,28 @@
+"""MRI segmentation with conformal volume intervals and masks. Research software, not a medical device."""
+
+from ConformalSegLib.batching import batch
+from ConformalSegLib.errors import InputError
+from ConformalSegLib.io.cases import read_cases
+from ConformalSegLib.io.results import write_result
+from ConformalSegLib.io.scans import read_scan
+from ConformalSegLib.model import Model
+from ConformalSegLib.prediction import CinePrediction, Prediction
+from ConformalSegLib.result import Measurement, Result
+from ConformalSegLib.scan import Grid, Scan
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "CinePrediction",
+    "Grid",
+    "InputError",
+    "Measurement",
+    "Model",
+    "Prediction",
+    "Result",
+    "Scan",
+    "batch",
+    "read_cases",
+    "read_scan",
+    "write_result",
+]

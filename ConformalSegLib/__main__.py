@@ -1,0 +1,3 @@
+from ConformalSegLib.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,79 @@
+"""A model's card: its data, split, licence, figures and limits, written from what was measured."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+
+from ConformalSegLib.conformal.calibration import Calibration
+from ConformalSegLib.conformal.quantities import cine_quantities, volume_quantities
+from ConformalSegLib.conformal.ranks import exact, patients_needed
+from ConformalSegLib.description import CARD, Description
+from ConformalSegLib.files import replacing
+from ConformalSegLib.result import DISCLAIMER, SYNTHETIC, measurement_title
+
+CONFIDENCE = exact(0.9)
+
+
+def write_card(
+    folder: Path, about: Description, calibration: Calibration | None = None, dice: np.ndarray | None = None
+) -> None:
+    data, training, names = about.stored["data"], about.stored["training"], about.structure_names
+    lines = [
+        f"# {about.title}",
+        "",
+        " ".join(filter(None, [SYNTHETIC if about.synthetic else "", DISCLAIMER, data["convention"]])),
+        "",
+        f"- Structures: {', '.join(f'{structure.name} ({structure.label})' for structure in about.structures)}",
+        f"- Training data: {data['credit']}",
+        f"- Licence: {about.stored['licence']}",
+        f"- Trained on {len(about.trained_on)} scans of {data['patients']} patients: `{training['network']}` at "
+        f"{training['pixel_mm']} mm, {training['steps']} steps of {training['batch']} patches"
+        + (", starting from an earlier model" if training["started_from"] else ""),
+        f"- Calibrated on {len(calibration.patients)} other patients" if calibration else "- Not calibrated",
+        "",
+        "## Figures",
+        "",
+    ]
+    rows = {
+        f"Out of fold, {fold['patients']} patients": fold["dice"] for fold in filter(None, [training["out_of_fold"]])
+    }
+    if dice is not None:
+        rows["Calibration patients"] = dice.tolist()
+    lines += [f"| Dice | {' | '.join(names)} | Mean |", "|---" * (len(names) + 2) + "|"]
+    lines += [f"| {title} | {' | '.join(f'{x:.3f}' for x in [*row, np.mean(row)])} |" for title, row in rows.items()]
+    if calibration and (widths := _widths(calibration, names)):
+        lines += ["", "| 90% interval | Median width over the calibration patients |", "|---|---|", *widths]
+    lines += ["", "## Limits", "", *_limits(about, calibration)]
+    with replacing(folder / CARD) as temporary:
+        temporary.write_text("\n".join(lines) + "\n", "utf-8")
+
+
+def _widths(calibration: Calibration, names: list[str]) -> list[str]:
+    quantities, groups = cine_quantities(names), calibration.pairs()
+    if not (quantities and groups):
+        quantities, groups = volume_quantities(names), [patient[:1] for patient in calibration.patients]
+    if any(calibration.count([record.phase for record in group]) < patients_needed(CONFIDENCE) for group in groups):
+        return []
+    return [
+        f"| {measurement_title(quantity.name)} | "
+        f"{np.median([np.ptp(calibration.interval(quantity, group, CONFIDENCE)) for group in groups[:100]]):.3g} "
+        f"{'points' if quantity.unit == '%' else quantity.unit} |"
+        for quantity in quantities
+    ]
+
+
+def _limits(about: Description, calibration: Calibration | None) -> list[str]:
+    seen = {name: "{:.3g} to {:.3g}".format(*ends) for name, ends in about.domain.geometry.items()}
+    limits = [
+        f"- Training scans had pixels of {seen['pixel_mm']} mm and {seen['slices']} slices {seen['slice_mm']} mm apart.",
+        "- Each bound holds on average over patients like the calibration's, against labels drawn as theirs were. "
+        "Another scanner, protocol or population needs its own calibration.",
+    ]
+    if calibration:
+        n = len(calibration.patients)
+        limits.append(
+            f"- {n} patients support intervals up to {math.floor(100 * n / (n + 1))}% confidence, "
+            f"and masks up to {math.floor(100 * (n - 1) / (n + 1))}%."
+        )
+    return limits

@@ -1,0 +1,80 @@
+"""A list of patients' scans and labels, wherever it came from."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from ConformalSegLib.errors import InputError
+
+PHASES = ("ED", "ES")
+SPLITS = ("train", "calibration", "test")
+CALIBRATION_SHARE = 0.3
+
+
+@dataclass(frozen=True)
+class Case:
+    patient: str
+    image: Path
+    phase: str | None = None
+    label: Path | None = None
+    split: str | None = None
+    height_cm: float | None = None
+    weight_kg: float | None = None
+
+    def __str__(self) -> str:
+        return f"{self.patient} {self.phase}" if self.phase else self.patient
+
+
+@dataclass(frozen=True)
+class CaseList:
+    source: Path
+    cases: tuple[Case, ...]
+    labels: Mapping[str, int] = field(default_factory=dict)  # what the set itself says its label values mean
+    split_is_ours: bool = False
+
+    def __post_init__(self) -> None:
+        if not self.cases:
+            raise InputError(f"{self.source} holds no cases.")
+        spellings: dict[str, Case] = {}
+        phases: set[tuple[str, str]] = set()
+        for case in self.cases:
+            first = spellings.setdefault(case.patient.casefold(), case)
+            if first.patient != case.patient:
+                raise InputError(f"{self.source} has both {first.patient} and {case.patient}. Spell a patient one way.")
+            if first.split != case.split:
+                raise InputError(
+                    f"{self.source} puts {case.patient} in two splits, {first.split} and {case.split}. "
+                    "Keep all of a patient's scans in one."
+                )
+            if case.phase:
+                if (case.patient, case.phase) in phases:
+                    raise InputError(f"{self.source} lists {case} twice. Keep one scan for each patient and phase.")
+                phases.add((case.patient, case.phase))
+
+    def labelled(self, split: str | None) -> list[Case]:
+        """The cases of one split, or all if there is none. Each must have a label."""
+        cases = [case for case in self.cases if split is None or case.split in (None, split)]
+        if not cases:
+            raise InputError(f"{self.source} has no case whose split is {split!r}.")
+        if bare := next((case for case in cases if case.label is None), None):
+            raise InputError(f"{self.source} gives no label for {bare}. Add it in the column 'label'.")
+        return cases
+
+    def with_split(self) -> "CaseList":
+        """Hold back a share of the patients for calibration, always the same ones."""
+        patients = shuffled({case.patient for case in self.cases})
+        held_back = set(patients[: round(len(patients) * CALIBRATION_SHARE)])
+        cases = (replace(case, split="calibration" if case.patient in held_back else "train") for case in self.cases)
+        return replace(self, cases=tuple(cases), split_is_ours=True)
+
+
+def shuffled(patients: set[str]) -> list[str]:
+    """An order that is unrelated to the names' own, and the same on every machine."""
+    return sorted(patients, key=lambda patient: hashlib.sha256(patient.encode()).digest())
+
+
+def phase_named(text: str | None) -> str | None:
+    if text and text.upper() not in PHASES:
+        raise InputError(f"The phase is {text!r}; it must be ED, ES or left out.")
+    return text.upper() if text else None

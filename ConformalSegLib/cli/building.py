@@ -1,0 +1,118 @@
+"""Commands that make a model, or the extension's archive."""
+
+import tempfile
+from argparse import Namespace
+from contextlib import ExitStack
+from pathlib import Path
+
+from ConformalSegLib.cli.options import Commands, add_cases, add_device, add_labels, command
+from ConformalSegLib.conformal.volumes import DEFAULT_SCALE, SCALES
+from ConformalSegLib.description import DESCRIPTION
+from ConformalSegLib.errors import InputError
+from ConformalSegLib.io.cases import read_cases
+from ConformalSegLib.model import DEFAULT_MODEL, Model
+from ConformalSegLib.training import cache
+from ConformalSegLib.training.recipes import PRESETS, chosen_preset
+
+
+def add_commands(commands: Commands) -> None:
+    parser = command(commands, prepare)
+    add_cases(parser, "CACHE")
+    parser.add_argument("--preset", choices=PRESETS)
+    add_labels(parser)
+
+    parser = command(commands, train)
+    add_cases(parser, "MODEL", also=", or a cache")
+    parser.add_argument("--preset", choices=PRESETS, help="without one, pixel and patch size are planned from the data")
+    parser.add_argument("--network", metavar="NAME")
+    parser.add_argument("--loss", metavar="NAME")
+    parser.add_argument("--folds", type=int, metavar="N", help="cross-validate first, and store the predictions")
+    parser.add_argument("--fold", type=int, metavar="K", help="run only this one of the folds, and no final network")
+    parser.add_argument("--from", dest="start", metavar="NAME|DIR", help="start from this model's weights")
+    parser.add_argument("--steps", type=int)
+    parser.add_argument("--learning-rate", type=float)
+    parser.add_argument("--seed", type=int)
+    parser.add_argument("--licence", default="not stated", help="for the model's card")
+    parser.add_argument("--credit", default="not stated", help="whose data it is, for the card")
+    parser.add_argument("--convention", default="", help="a sentence on how the labels were drawn, for every report")
+    add_labels(parser)
+    add_device(parser)
+
+    parser = command(commands, calibrate)
+    add_cases(parser, "MODEL")
+    about = f"the model to copy; default: the one in --out, else {DEFAULT_MODEL}"
+    parser.add_argument("--model", metavar="NAME|DIR", help=about)
+    about = "what an interval's width follows; default: %(default)s"
+    parser.add_argument("--scale", choices=SCALES, default=DEFAULT_SCALE, help=about)
+    add_labels(parser)
+    add_device(parser)
+
+    parser = command(commands, phantoms)
+    parser.add_argument("--out", metavar="DIR", type=Path, required=True)
+    parser.add_argument("--train", type=int, metavar="N", default=60)
+    parser.add_argument("--calibration", type=int, metavar="N", default=100)
+
+    parser = command(commands, package)
+    parser.add_argument("--out", metavar="FILE.zip", type=Path, required=True)
+    about = "Slicer versions to serve; default: %(default)s"
+    parser.add_argument("--slicer", metavar="X.Y", nargs="+", default=["5.12", "5.13", "5.14"], help=about)
+    parser.add_argument("--macos-revision", type=int, metavar="N", help="build for this revision of Slicer on macOS")
+
+
+def prepare(options: Namespace) -> None:
+    """Check the training cases, and store them for a machine that has no SimpleITK."""
+    prepared = cache.prepare(read_cases(options.cases), options.out, options.preset, options.labels)
+    print(f"Prepared {len(prepared.cases)} scans in {options.out}")
+
+
+def train(options: Namespace) -> None:
+    """Train a network. After an interruption, the same command carries on."""
+    from ConformalSegLib.training.run import Training, work_folder
+
+    if options.fold is not None and options.folds is None:
+        raise InputError("--fold needs --folds, the number of folds.")
+    start = Model.load(options.start, calibrated=False) if options.start else None
+    with ExitStack() as stack:
+        if (options.cases / cache.INDEX).is_file():
+            cases = cache.Cache.load(options.cases)
+        else:
+            scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+            cases = cache.prepare(read_cases(options.cases), scratch / "cache", options.preset, options.labels)
+        changes = {name: getattr(options, name) for name in ("network", "loss", "steps", "learning_rate", "seed")}
+        grids = (cases.read(case)[0].grid for case in cases.cases)
+        preset = chosen_preset(
+            options.preset or cases.preset, grids, start.description.settings if start else None, changes
+        )
+        about = options.licence, options.credit, options.convention
+        training = Training(cases, preset, options.out, options.device, start, *about)
+        if options.folds is not None:
+            training.cross_validate(options.folds, options.fold)
+        if options.fold is None:
+            training.final()
+            print(f'Trained. Next: conformalseg calibrate CASES --out "{options.out}"')
+    print(f"Learning curves and any out-of-fold predictions are in {work_folder(options.out)}")
+
+
+def calibrate(options: Namespace) -> None:
+    """Score labelled patients that the model has never seen. Their errors become its bounds."""
+    from ConformalSegLib import calibrating
+
+    source = options.model or (options.out if (options.out / DESCRIPTION).exists() else DEFAULT_MODEL)
+    model = Model.load(source, options.device, calibrated=False)
+    model = calibrating.calibrate(model, read_cases(options.cases), options.out, options.labels, options.scale)
+    print(f"Calibrated on {len(model.require_calibration().patients)} patients. See {options.out / 'README.md'}")
+
+
+def phantoms(options: Namespace) -> None:
+    """Write synthetic scans, labels and a case list to practise on."""
+    from ConformalSegLib.phantom import write_phantoms
+
+    print(f"See {write_phantoms(options.out, options.train, options.calibration)}")
+
+
+def package(options: Namespace) -> None:
+    """Write the archive that Slicer's "Install from file" takes."""
+    from ConformalSegLib.packaging import write_archive
+
+    write_archive(options.out, options.slicer, options.macos_revision)
+    print(f"In Slicer, open the Extensions Manager, click 'Install from file' and choose {options.out}")

@@ -1,0 +1,41 @@
+"""Arguments that several commands share."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeAlias
+
+Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
+
+
+def command(commands: Commands, run: Callable[[argparse.Namespace], int | None]) -> argparse.ArgumentParser:
+    """A command named after its function, and described by its docstring."""
+    parser = commands.add_parser(run.__name__, help=run.__doc__, description=run.__doc__)
+    parser.set_defaults(run=run)
+    return parser
+
+
+def add_cases(parser: argparse.ArgumentParser, out: str, also: str = "") -> None:
+    about = f"a CSV case list, or an ACDC, Decathlon or nnU-Net folder{also}"
+    parser.add_argument("cases", metavar="CASES", type=Path, help=about)
+    parser.add_argument("--out", metavar=out, type=Path, required=True)
+
+
+def add_device(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--device", choices=("auto", "cpu", "cuda", "mps"), default="auto", help="auto is CUDA or the CPU"
+    )
+
+
+def add_labels(parser: argparse.ArgumentParser) -> None:
+    about = "what the values in the label files mean, such as LV=1,MYO=2,RV=3"
+    parser.add_argument("--labels", metavar="NAME=VALUE,...", type=_labels, help=about)
+
+
+def _labels(text: str) -> dict[str, int]:
+    try:
+        return {name.strip(): int(value) for name, value in (pair.split("=") for pair in text.split(","))}
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not of the form NAME=VALUE,NAME=VALUE") from None

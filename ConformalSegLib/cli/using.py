@@ -1,0 +1,93 @@
+"""Commands that use a model."""
+
+import sys
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from tqdm import tqdm
+
+from ConformalSegLib import batching
+from ConformalSegLib.cases import PHASES
+from ConformalSegLib.cli.options import Commands, add_cases, add_device, command
+from ConformalSegLib.errors import InputError
+from ConformalSegLib.io.cases import read_cases
+from ConformalSegLib.io.results import REPORT, write_result
+from ConformalSegLib.io.scans import read_scan
+from ConformalSegLib.model import DEFAULT_CONFIDENCE, DEFAULT_LENIENCY, DEFAULT_MODEL, Model
+
+
+def add_commands(commands: Commands) -> None:
+    parser = command(commands, demo)
+    parser.add_argument("--out", metavar="DIR", type=Path, default=Path("conformalseg-demo"))
+
+    parser = command(commands, predict)
+    parser.add_argument("scan", metavar="SCAN", help="NIfTI, NRRD, MetaImage or a DICOM folder; a volume or a cine")
+    parser.add_argument("es", metavar="ES_SCAN", nargs="?", help="the ES volume, if SCAN is the ED one")
+    parser.add_argument("--out", metavar="DIR", type=Path, required=True)
+    _add_model_options(parser)
+    parser.add_argument("--series", type=int, metavar="N", help="which stack of a DICOM folder that holds several")
+    for phase in PHASES:
+        parser.add_argument(f"--{phase.lower()}-frame", type=int, metavar="N", help=f"a cine's {phase} frame, from 1")
+    parser.add_argument("--height-cm", type=float, metavar="CM", help="with the weight, indexes a cine's measurements")
+    parser.add_argument("--weight-kg", type=float, metavar="KG")
+
+    parser = command(commands, batch)
+    add_cases(parser, "DIR", also=", or a folder of scans")
+    _add_model_options(parser)
+
+
+def _add_model_options(parser: ArgumentParser) -> None:
+    parser.add_argument("--model", metavar="NAME|DIR", default=DEFAULT_MODEL, help="default: %(default)s")
+    parser.add_argument("--confidence", type=float, default=DEFAULT_CONFIDENCE, help="default: %(default)s")
+    about = "share of a structure's volume by which each mask may miss; default: %(default)s"
+    parser.add_argument("--leniency", type=float, default=DEFAULT_LENIENCY, help=about)
+    parser.add_argument("--phase", type=str.upper, choices=PHASES, help="of a single volume; it narrows the bounds")
+    add_device(parser)
+
+
+def demo(options: Namespace) -> None:
+    """Segment a synthetic phantom, and compare the interval with its true volume."""
+    from ConformalSegLib.phantom import SAMPLE_SEED, make_phantom
+
+    model, (scan, fluid) = Model.load("phantom"), make_phantom(SAMPLE_SEED)
+    result = model.bounds(model.predict(scan))
+    write_result(result, options.out, scan)
+    print(
+        f"{result}\nThe phantom's true volume is {fluid.sum() * scan.grid.voxel_ml:.0f} mL.\nSee {options.out / REPORT}"
+    )
+
+
+def predict(options: Namespace) -> None:
+    """Segment one scan, with intervals, lower and upper masks, a heat map and a report."""
+    if options.es and (options.phase or options.ed_frame or options.es_frame):
+        raise InputError("Two scans are ED and ES, in that order. Leave out the phase and the frames.")
+    model = Model.load(options.model, options.device)
+    paths = filter(None, (options.scan, options.es))
+    scans = [read_scan(path, options.series).with_body(options.height_cm, options.weight_kg) for path in paths]
+    model.check(options.confidence, options.leniency, options.phase, cine=bool(options.es) or scans[0].is_cine)
+    prediction = (
+        model.predict_pair(scans[0], scans[1])
+        if options.es
+        else model.predict(scans[0], options.phase, ed_frame=options.ed_frame, es_frame=options.es_frame)
+    )
+    result = model.bounds(prediction, options.confidence, options.leniency)
+    write_result(result, options.out, *scans)
+    print(f"{result}\nSee {options.out / REPORT}")
+
+
+def batch(options: Namespace) -> int:
+    """Run `predict` on many cases, and gather their figures in results.csv."""
+    model, cases = Model.load(options.model, options.device), read_cases(options.cases).cases
+    with tqdm(total=len(cases), desc="Segmenting", delay=1) as bar:
+
+        def progress(done: float) -> None:
+            bar.update(int(done * len(cases) + 1e-9) - bar.n)
+
+        rows = batching.batch(model, cases, options.out, options.confidence, options.leniency, options.phase, progress)
+    statuses = [row["status"] for row in rows]
+    for case, row in zip(cases, rows, strict=True):
+        if row["status"] == "failed":
+            print(f"{case} failed: {row['message']}", file=sys.stderr)
+    counts = (f"{statuses.count(status)} {status}" for status in ("done", "not applicable", "failed"))
+    print(f"{', '.join(counts)}. See {options.out / batching.TABLE}")
+    return int("failed" in statuses)

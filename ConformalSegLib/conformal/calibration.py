@@ -1,0 +1,148 @@
+"""What was seen on the calibration patients. Every bound is a look-up in it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from fractions import Fraction
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ConformalSegLib.cases import PHASES
+from ConformalSegLib.conformal import masks, volumes
+from ConformalSegLib.conformal.quantities import Quantity
+from ConformalSegLib.errors import InputError
+from ConformalSegLib.files import check_format, sha256_of
+from ConformalSegLib.prediction import Prediction
+
+FORMAT = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Record:
+    """One labelled scan. Arrays have a row for each structure."""
+
+    phase: str | None
+    strangeness: float
+    true_ml: np.ndarray
+    volume_ml: np.ndarray
+    variance_ml: np.ndarray
+    lower_scores: np.ndarray  # by leniency
+    upper_scores: np.ndarray
+
+    @classmethod
+    def of(cls, prediction: Prediction, truth: np.ndarray, strangeness: float) -> "Record":
+        truths = (truth == number for number in range(1, len(prediction.log_odds) + 1))
+        scores = [(*masks.mask_scores(*pair), pair[1].sum()) for pair in zip(prediction.log_odds, truths, strict=True)]
+        lower, upper, voxels = (np.array(column) for column in zip(*scores, strict=True))
+        true_ml = voxels * prediction.grid.voxel_ml
+        return cls(prediction.phase, strangeness, true_ml, prediction.volume_ml, prediction.variance_ml, lower, upper)
+
+
+Patient = tuple[Record, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    model_sha256: str  # of the weights and settings that it was made with
+    patients: tuple[Patient, ...]
+    typical_ml: np.ndarray
+    typical_geometry: dict[str, float]
+    scale: str = volumes.DEFAULT_SCALE
+    leniencies_per_mille: tuple[int, ...] = masks.LENIENCIES_PER_MILLE
+
+    def for_phase(self, phase: str | None) -> list[Patient]:
+        """Each patient's scans that stand for a new scan. One of unknown phase could be either."""
+        if phase and any(record.phase for patient in self.patients for record in patient):
+            matching = (tuple(record for record in patient if record.phase == phase) for patient in self.patients)
+            return [patient for patient in matching if patient]
+        return [patient for patient in self.patients if {record.phase for record in patient} not in ({"ED"}, {"ES"})]
+
+    def pairs(self) -> list[Patient]:
+        """ED and ES, of the patients who have both."""
+        by_phase = ({record.phase: record for record in patient} for patient in self.patients)
+        return [tuple(records[phase] for phase in PHASES) for records in by_phase if records.keys() >= set(PHASES)]
+
+    def count(self, phases: Sequence[str | None]) -> int:
+        """How many patients stand for one scan of this phase, or for ED and ES together."""
+        return len(self.for_phase(phases[0]) if len(phases) == 1 else self.pairs())
+
+    def estimate(self, quantity: Quantity, scans: Sequence[Record | Prediction]) -> tuple[float, float]:
+        """The value and its scale, by one formula for calibration patients and new ones."""
+        volume_ml, variance_ml = np.array([s.volume_ml for s in scans]), np.array([s.variance_ml for s in scans])
+        scales = volumes.SCALES[self.scale](volume_ml, variance_ml, self.typical_ml)
+        return quantity.value(volume_ml), quantity.scale(volume_ml, scales)
+
+    def interval(
+        self, quantity: Quantity, scans: Sequence[Record | Prediction], confidence: Fraction
+    ) -> tuple[float, float]:
+        """For one scan, or for ED and ES. A patient gives one score: their worst."""
+        if len(scans) == 1:
+            scores = [max(self._score(quantity, [r]) for r in patient) for patient in self.for_phase(scans[0].phase)]
+        else:
+            scores = [self._score(quantity, pair) for pair in self.pairs()]
+        lower, upper = volumes.interval(*self.estimate(quantity, scans), np.array(scores), confidence)
+        return max(lower, quantity.lowest), min(upper, quantity.highest)
+
+    def _score(self, quantity: Quantity, records: Sequence[Record]) -> float:
+        value, scale = self.estimate(quantity, records)
+        return volumes.score(value, quantity.value(np.array([record.true_ml for record in records])), scale)
+
+    def leniency_index(self, leniency: float) -> int:
+        """The nearest stored leniency at or below this one. Its masks keep the looser promise too."""
+        if not 0 <= leniency <= (highest := self.leniencies_per_mille[-1] / 1000):
+            raise InputError(f"The leniency is {leniency}; it must lie from 0 to {highest}, such as 0.05 for 5%.")
+        return int(np.searchsorted(self.leniencies_per_mille, round(leniency * 1000, 6), "right")) - 1
+
+    def mask_thresholds(
+        self, phase: str | None, confidence: Fraction, leniency: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The lower and the upper mask's threshold for each structure."""
+        column, patients = self.leniency_index(leniency), self.for_phase(phase)
+        lower = [np.max([record.lower_scores[:, column] for record in patient], 0) for patient in patients]
+        upper = [np.min([record.upper_scores[:, column] for record in patient], 0) for patient in patients]
+        return masks.thresholds(np.array(lower), np.array(upper), confidence)
+
+    def strangeness(self) -> np.ndarray:
+        return np.array([max(record.strangeness for record in patient) for patient in self.patients])
+
+    @cached_property
+    def sha256(self) -> str:
+        return sha256_of(self.to_json())
+
+    def to_json(self) -> dict[str, Any]:
+        def plain(record: Record) -> dict[str, Any]:
+            return {field.name: np.asarray(getattr(record, field.name)).tolist() for field in fields(record)}
+
+        return {
+            "format": FORMAT,
+            "model_sha256": self.model_sha256,
+            "scale": self.scale,
+            "leniencies_per_mille": list(self.leniencies_per_mille),
+            "typical_ml": self.typical_ml.tolist(),
+            "typical_geometry": self.typical_geometry,
+            "patients": [[plain(record) for record in patient] for patient in self.patients],
+        }
+
+    @classmethod
+    def from_json(cls, content: dict[str, Any], source: object) -> "Calibration":
+        content = check_format(content, FORMAT, source)
+        typical_ml, leniencies = (
+            np.array(content["typical_ml"], float),
+            tuple(map(int, content["leniencies_per_mille"])),
+        )
+        if content["scale"] not in volumes.SCALES:
+            raise InputError(f"{source} uses the scale {content['scale']!r}, unknown here. Update ConformalSeg.")
+
+        def record(stored: dict[str, Any]) -> Record:
+            sizes = (
+                np.array(stored[key], float).reshape(len(typical_ml)) for key in ("true_ml", "volume_ml", "variance_ml")
+            )
+            shape = len(typical_ml), len(leniencies)
+            scores = (np.array(stored[key], np.float32).reshape(shape) for key in ("lower_scores", "upper_scores"))
+            return Record(stored["phase"], float(stored["strangeness"]), *sizes, *scores)
+
+        patients = tuple(tuple(map(record, patient)) for patient in content["patients"])
+        return cls(
+            content["model_sha256"], patients, typical_ml, content["typical_geometry"], content["scale"], leniencies
+        )

@@ -1,0 +1,100 @@
+"""`model.json`: all that is known of a model but its weights and its calibration."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ConformalSegLib.conformal.applicability import Domain
+from ConformalSegLib.files import check_format, parsing, sha256_of
+from ConformalSegLib.structures import Structure, structures_from
+
+FORMAT = 1
+DESCRIPTION, WEIGHTS, CALIBRATION, CARD = "model.json", "weights.safetensors", "calibration.json", "README.md"
+
+
+@dataclass(frozen=True)
+class Settings:
+    """With the weights, these decide every prediction."""
+
+    network: str
+    pixel_mm: float
+    one_component: bool = False
+    samples: int = 10
+    views: int = 4  # mirror images that the samples are dealt to
+    margin_mm: float = 12.0  # at least this much around the located structures is sampled
+    seed: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Description:
+    name: str
+    structures: tuple[Structure, ...]
+    settings: Settings
+    domain: Domain
+    weights_sha256: str
+    trained_on: frozenset[str]  # fingerprints of scans
+    synthetic: bool
+    stored: dict[str, Any]
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any], source: object) -> "Description":
+        with parsing(source):
+            check_format(stored, FORMAT, source)
+            return cls(
+                str(stored["name"]),
+                structures_from(stored["structures"]),
+                Settings(**stored["settings"]),
+                Domain.from_json(stored["domain"]),
+                stored["checksums"][WEIGHTS],
+                frozenset(stored["data"]["scans"]),
+                bool(stored["data"]["synthetic"]),
+                stored,
+            )
+
+    @classmethod
+    def new(
+        cls,
+        name: str,
+        structures: tuple[Structure, ...],
+        settings: Settings,
+        domain: Domain,
+        weights: bytes,
+        **about: Any,
+    ) -> "Description":
+        """`about` holds `data`, `training` and `licence`."""
+        stored = {
+            "format": FORMAT,
+            "name": name,
+            "structures": {structure.name: structure.label for structure in structures},
+            "settings": asdict(settings),
+            "checksums": {WEIGHTS: hashlib.sha256(weights).hexdigest()},
+            **about,
+            "domain": domain.to_json(),
+        }
+        return cls.from_json(json.loads(json.dumps(stored)), name)
+
+    @cached_property
+    def sha256(self) -> str:
+        """Names the predictor. It hashes what the file says, so that later releases compute the same."""
+        return sha256_of([self.stored[key] for key in ("structures", "settings", "domain", "checksums")])
+
+    @property
+    def structure_names(self) -> list[str]:
+        return [structure.name for structure in self.structures]
+
+    @property
+    def title(self) -> str:
+        return f"{self.name} (synthetic)" if self.synthetic else self.name
+
+    def labels_of(self, classes: np.ndarray) -> np.ndarray:
+        """Class numbers as the structures' own label values."""
+        labels = [0, *(structure.label for structure in self.structures)]
+        return (
+            classes
+            if labels == list(range(len(labels)))
+            else np.array(labels, np.min_scalar_type(max(labels)))[classes]
+        )

@@ -1,0 +1,91 @@
+"""Writes that leave either the old content or the new, never half; and versioned JSON."""
+
+import hashlib
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
+
+from ConformalSegLib.errors import InputError
+
+MAX_JSON_BYTES = 200_000_000
+
+
+def _beside(path: Path) -> Path:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path.with_name(f".{uuid.uuid4().hex[:8]}-{path.name}")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a temporary name that becomes `path` once the block has succeeded."""
+    temporary = _beside(path)
+    try:
+        yield temporary
+        os.replace(temporary, path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def require_vacant(folder: Path) -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder} already exists and is not empty. Choose another place, or delete it.")
+
+
+@contextmanager
+def new_folder(folder: Path) -> Iterator[Path]:
+    """Yield a temporary folder that becomes `folder` once the block has succeeded."""
+    folder = folder.resolve()
+    require_vacant(folder)
+    temporary = _beside(folder)
+    temporary.mkdir()
+    try:
+        yield temporary
+        if folder.exists():
+            folder.rmdir()
+        temporary.rename(folder)
+    finally:
+        shutil.rmtree(temporary, ignore_errors=True)
+
+
+def write_json(path: Path, content: dict[str, Any], indent: int | None = 2) -> None:
+    with replacing(path) as temporary:
+        temporary.write_text(json.dumps(content, indent=indent, ensure_ascii=False, allow_nan=False) + "\n", "utf-8")
+
+
+@contextmanager
+def parsing(source: object) -> Iterator[None]:
+    """Report a stored file that is missing, damaged or of the wrong shape by its name."""
+    try:
+        yield
+    except InputError:
+        raise
+    except FileNotFoundError as error:
+        raise InputError(f"{source} is missing.") from error
+    except (ValueError, LookupError, TypeError, AttributeError, EOFError, RecursionError, BadZipFile) as error:
+        raise InputError(f"{source} is damaged ({type(error).__name__}: {error}). Copy or make it again.") from error
+
+
+def check_format(content: dict[str, Any], newest: int, source: object) -> dict[str, Any]:
+    """`content` without its version, which must be one that this release reads."""
+    if content["format"] > newest:
+        raise InputError(
+            f"{source} has format {content['format']}, newer than this release reads. Update ConformalSeg."
+        )
+    return {key: value for key, value in content.items() if key != "format"}
+
+
+def read_json(path: Path) -> Any:
+    with parsing(path):
+        if path.stat().st_size > MAX_JSON_BYTES:
+            raise InputError(f"{path} is larger than the limit of {MAX_JSON_BYTES // 10**6} MB.")
+        return json.loads(path.read_bytes())
+
+
+def sha256_of(content: Any) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()

@@ -1,0 +1,84 @@
+"""A network in this process, which steps down to what the machine can run."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TypeVar
+
+import numpy as np
+import safetensors.torch
+import torch
+
+from ConformalSegLib.description import Settings
+from ConformalSegLib.errors import InputError, choose
+from ConformalSegLib.inference.devices import inference_dtype
+from ConformalSegLib.inference.engine import Engine
+from ConformalSegLib.networks import NETWORKS
+from ConformalSegLib.prediction import Prediction, Progress
+from ConformalSegLib.scan import Scan
+
+T = TypeVar("T")
+
+CPU_PIXELS = 150_000  # small batches stay in the cache
+GPU_PIXELS = 4_000_000
+
+
+class NetworkPredictor:
+    def __init__(
+        self,
+        weights: bytes,
+        settings: Settings,
+        structures: int,
+        model_sha256: str,
+        device: torch.device,
+        dtype: torch.dtype | None = None,
+    ) -> None:
+        self._network = choose(NETWORKS, settings.network, "network")(structures + 1)
+        try:
+            self._network.load_state_dict(safetensors.torch.load(weights))
+        except (RuntimeError, safetensors.SafetensorError) as error:
+            raise InputError(
+                f"The model's weights do not fit its network, {settings.network}. Copy it again."
+            ) from error
+        self._settings, self._classes, self._model_sha256 = settings, structures + 1, model_sha256
+        self._notes: tuple[str, ...] = ()
+        self._move_to(device, dtype)
+
+    def predict(self, scan: Scan, progress: Progress) -> Prediction:
+        prediction = self._attempt(lambda engine: engine.predict(scan, self._model_sha256, progress))
+        return replace(prediction, notes=self._notes)
+
+    def track(self, scan: Scan, progress: Progress) -> np.ndarray:
+        return self._attempt(lambda engine: engine.track(scan, progress))
+
+    def _move_to(self, device: torch.device, dtype: torch.dtype | None = None) -> None:
+        self.device, self.dtype = device, dtype or inference_dtype(device)
+        self._pixels = CPU_PIXELS if device.type == "cpu" else GPU_PIXELS
+        self._engine: Engine | None = None
+
+    def _attempt(self, work: Callable[[Engine], T]) -> T:
+        while True:
+            try:
+                self._engine = self._engine or Engine(
+                    self._network, self._settings, self._classes, self.device, self.dtype, self._pixels
+                )
+                return work(self._engine)
+            except (FloatingPointError, RuntimeError, AssertionError) as error:
+                self._engine = None
+                self._step_down(error)
+
+    def _step_down(self, error: Exception) -> None:
+        """Full precision, a smaller batch, then the CPU."""
+        if isinstance(error, FloatingPointError) and self.dtype != torch.float32:
+            self.dtype = torch.float32
+        elif isinstance(error, torch.OutOfMemoryError) and self._pixels > CPU_PIXELS:
+            self._pixels //= 4
+        elif self.device.type != "cpu":
+            reason = str(error).partition("\n")[0][:200]
+            self._notes = (f"The GPU could not run the model ({reason}), so the CPU did.",)
+            self._move_to(torch.device("cpu"))
+        elif isinstance(error, FloatingPointError):
+            raise InputError(
+                "The network gave NaN or infinite scores, even in full precision. Train it again."
+            ) from error
+        else:
+            raise error

@@ -1,0 +1,1 @@
+"""Scans, labels, case lists and result files."""

@@ -1,0 +1,73 @@
+"""A DICOM folder, or one multi-frame file, as a Scan."""
+
+import itertools
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+
+from ConformalSegLib.errors import InputError, SeveralStacks
+from ConformalSegLib.io.dicom_planes import Plane, planes_in
+from ConformalSegLib.io.dicom_stacks import Stack, stacks_of
+from ConformalSegLib.io.images import read_dicom_pixels
+from ConformalSegLib.scan import BODY_LIMITS, Scan, check_size
+
+MAX_FILES = 50_000
+FEWEST_SLICES = 4  # a smaller stack beside a larger one is a scout or a long-axis view
+
+
+def read_dicom(path: Path, series: int | None) -> Scan:
+    files = list(itertools.islice(filter(Path.is_file, path.rglob("*")), MAX_FILES + 1)) if path.is_dir() else [path]
+    if len(files) > MAX_FILES:
+        raise InputError(f"{path} holds more than the limit of {MAX_FILES:,} files. Give the folder of one study.")
+    planes = [plane for file in sorted(files) for plane in planes_in(file)]
+    if not planes:
+        raise InputError(
+            f"{path} holds no greyscale DICOM image with a position. Give a DICOM folder, or a NIfTI, NRRD or MetaImage file."
+        )
+    stack, source = _chosen(stacks_of(planes), series, path), str(path)
+    slices, grid = stack.in_time(source), stack.grid(source)
+    shape = len(slices[0]), *grid.shape
+    check_size(shape, source)
+
+    places: dict[Path, list[tuple[int, int, int]]] = defaultdict(list)
+    for index, frames in enumerate(slices):
+        for time, plane in enumerate(frames):
+            places[plane.path].append((time, index, plane.frame))
+    voxels = np.empty(shape, np.float32)
+    for file, targets in places.items():
+        pixels = read_dicom_pixels(file)
+        if pixels.shape != (len(pixels), *shape[2:]) or len(pixels) <= max(frame for _, _, frame in targets):
+            raise InputError(f"{file} holds other pixels than its header says. Export it again.")
+        if len(pixels) > 1 and len(planes_in(file) if len(targets) == 1 else targets) == 1:
+            raise InputError(
+                f"{file} has {len(pixels)} frames but one position and time. Export it as classic MR images."
+            )
+        for time, index, frame in targets:
+            voxels[time, index] = pixels[frame]
+    return Scan(voxels, grid, source, _times_ms(slices), *_body(stack.planes[0]))
+
+
+def _chosen(stacks: list[Stack], series: int | None, path: Path) -> Stack:
+    stacks = [stack for stack in stacks if not stack.planes[0].is_scout] or stacks
+    stacks = [stack for stack in stacks if len(stack.slices) >= FEWEST_SLICES] or stacks
+    if series is None and len(stacks) == 1:
+        return stacks[0]
+    if series is not None and 1 <= series <= len(stacks):
+        return stacks[series - 1]
+    choices = "".join(f"\n  {number}: {stack}" for number, stack in enumerate(stacks, 1))
+    raise SeveralStacks(
+        f"{path} holds these stacks. Choose one by its number with --series:{choices}", list(map(str, stacks))
+    )
+
+
+def _times_ms(slices: list[list[Plane]]) -> tuple[float, ...] | None:
+    """Each slice has its own heartbeat, so a frame's time is the mean over the slices."""
+    times = np.array([[plane.time_ms for plane in frames] for frames in slices], float).mean(0)
+    return tuple(times.tolist()) if len(times) > 1 and (np.diff(times) > 0).all() else None
+
+
+def _body(plane: Plane) -> list[float | None]:
+    """Scanners hold placeholders such as 0 in these fields."""
+    values = ((getattr(plane, name), *limits) for name, limits in BODY_LIMITS.items())
+    return [value if value and low <= value <= high else None for value, low, high in values]

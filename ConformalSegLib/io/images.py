@@ -1,0 +1,165 @@
+"""NIfTI, NRRD and MetaImage files, with the checks that SimpleITK leaves out."""
+
+import gzip
+import math
+import os
+import re
+import tempfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import SimpleITK as sitk
+
+from ConformalSegLib.errors import InputError
+from ConformalSegLib.io.suffixes import IMAGE_READERS, image_suffix
+from ConformalSegLib.scan import Grid, check_size
+
+_PERMISSIVE = "ITK_NIFTI_SFORM_PERMISSIVE"
+_NIFTI_HEADER_BYTES = 352
+_NIFTI_FLOATS = {"16": "f4", "64": "f8"}
+
+
+@dataclass(frozen=True, eq=False)
+class Image:
+    """A file's content, not yet judged as a scan or as labels. A fourth axis comes first."""
+
+    voxels: np.ndarray
+    grid: Grid
+    metadata: dict[str, str]
+
+
+def read_image(path: Path) -> Image:
+    suffix = image_suffix(path)
+    if not path.is_file():
+        raise InputError(f"{path} does not exist. Check the path.")
+    if suffix is None:
+        raise InputError(
+            f"{path} is not NIfTI, NRRD or MetaImage. Give a file that ends in {', '.join(IMAGE_READERS)}."
+        )
+    if path.stat().st_size == 0:
+        raise InputError(f"{path} is empty. Copy it again.")
+    with _reading(path):
+        if suffix.startswith(".nii"):
+            return _read_nifti(path, compressed=suffix.endswith(".gz"))
+        return _read(_header(path, IMAGE_READERS[suffix], path))
+
+
+def read_dicom_pixels(path: Path) -> np.ndarray:
+    """[frame, row, column], rescaled. ITK decodes the JPEG kinds for which pydicom needs plug-ins."""
+    with _reading(path):
+        return sitk.GetArrayFromImage(_header(path, "GDCMImageIO", path).Execute())
+
+
+def write_image(path: Path, voxels: np.ndarray, grid: Grid) -> None:
+    """Write a volume, or frames of one."""
+    image = sitk.GetImageFromArray(voxels, isVector=False)
+    direction = np.eye(voxels.ndim)
+    direction[:3, :3] = grid.direction
+    image.SetDirection(direction.ravel().tolist())
+    image.SetSpacing([*grid.spacing_mm[::-1], 1.0][: voxels.ndim])
+    image.SetOrigin([*grid.affine[:3, 3], 0.0][: voxels.ndim])
+    try:
+        sitk.WriteImage(image, str(path), useCompression=True, compressionLevel=1)
+    except RuntimeError as error:
+        raise OSError(f"{path} could not be written. Is the disk full?") from error
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    """Accept slightly skewed axes, and keep quiet about header faults that are judged here."""
+    warnings, permissive = sitk.ProcessObject.GetGlobalWarningDisplay(), os.environ.get(_PERMISSIVE)
+    sitk.ProcessObject.SetGlobalWarningDisplay(False)
+    os.environ[_PERMISSIVE] = "1"
+    try:
+        yield
+    except (RuntimeError, EOFError, zlib.error, gzip.BadGzipFile) as error:
+        reason = re.sub(r"\w+\(0x\w+\): ", "", str(error).strip().splitlines()[-1])
+        raise InputError(f"{path} is damaged or cut short ({reason}). Copy it again.") from error
+    finally:
+        sitk.ProcessObject.SetGlobalWarningDisplay(warnings)
+        if permissive is None:
+            del os.environ[_PERMISSIVE]
+        else:
+            os.environ[_PERMISSIVE] = permissive
+
+
+def _header(path: Path, image_io: str, source: Path) -> sitk.ImageFileReader:
+    reader = sitk.ImageFileReader()
+    reader.SetImageIO(image_io)
+    reader.SetFileName(str(path))
+    reader.ReadImageInformation()
+    size, components = reader.GetSize()[::-1], reader.GetNumberOfComponents()
+    check_size((components, *size) if components > 1 else size, str(source))
+    if len(size) > 4 or (components > 1 and not (len(size) == 3 and _is_nrrd_list(path, image_io))):
+        raise InputError(f"{source} holds colour, vector or complex voxels. Give a greyscale magnitude image.")
+    return reader
+
+
+def _is_nrrd_list(path: Path, image_io: str) -> bool:
+    """ITK reads the frames of a sequence, and the layers of a segmentation, as it does a vector's parts."""
+    with path.open("rb") as file:
+        header = file.read(65536)
+    return image_io == "NrrdImageIO" and bool(re.search(rb"^kinds:.*\b(list|time)\b", header, re.MULTILINE))
+
+
+def _read(reader: sitk.ImageFileReader) -> Image:
+    image = reader.Execute()
+    voxels = sitk.GetArrayFromImage(image)
+    if image.GetNumberOfComponentsPerPixel() > 1:
+        voxels = np.moveaxis(voxels, -1, 0)
+    dimension = image.GetDimension()
+    axes = min(dimension, 3)
+    affine = np.eye(4)
+    affine[:axes, :axes] = (np.reshape(image.GetDirection(), (dimension, dimension)) * image.GetSpacing())[:3, :3]
+    affine[:axes, 3] = image.GetOrigin()[:3]
+    voxels = voxels[None] if dimension == 2 else voxels
+    metadata = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
+    return Image(voxels, Grid(voxels.shape[-3:], affine), metadata)
+
+
+def _read_nifti(path: Path, compressed: bool) -> Image:
+    """ITK fills a short file with zeros and turns NaN into 0, so the bytes are checked on their way to it."""
+    with tempfile.TemporaryDirectory() as folder, gzip.open(path) if compressed else path.open("rb") as source:
+        copy = Path(folder, "image.nii")
+        header = source.read(_NIFTI_HEADER_BYTES)
+        copy.write_bytes(header)
+        reader = _header(copy, "NiftiImageIO", path)
+        _check_nifti_geometry(reader, header, str(path))
+        offset = max(int(float(reader.GetMetaData("vox_offset"))), _NIFTI_HEADER_BYTES)
+        floats = _NIFTI_FLOATS.get(reader.GetMetaData("datatype"))
+        missing = math.prod(reader.GetSize()) * int(reader.GetMetaData("bitpix")) // 8
+        with copy.open("ab") as target:
+            target.write(source.read(min(offset - _NIFTI_HEADER_BYTES, 1 << 26)))
+            while missing:
+                wanted = min(missing, 1 << 24)
+                if len(chunk := source.read(wanted)) < wanted:
+                    raise EOFError("it ends before its last voxel")
+                if floats and not np.isfinite(np.frombuffer(chunk, _byte_order(header) + floats)).all():
+                    raise InputError(f"{path} holds NaN or infinite voxels. Export it again without them.")
+                missing -= target.write(chunk)
+        source.read(1)  # gzip verifies its checksum on reaching the end
+        return _read(reader)
+
+
+def _byte_order(header: bytes) -> str:
+    return "<" if int.from_bytes(header[:4], "little") == 348 else ">"
+
+
+def _check_nifti_geometry(reader: sitk.ImageFileReader, header: bytes, source: str) -> None:
+    """ITK takes a spacing of 0 for 1, squares a sheared sform, and prefers pixdim to the sform's scale."""
+    axes = min(reader.GetDimension(), 3)
+    pixdim = np.abs(np.frombuffer(header, _byte_order(header) + "f4", axes, 80))
+    Grid.of((1, 1, 1), [*pixdim, 1.0][:3]).check(source)
+    if int(reader.GetMetaData("sform_code")) > 0:
+        sform = Grid((1, 1, 1), np.frombuffer(header, _byte_order(header) + "f4", 12, 280).reshape(3, 4).astype(float))
+        sform.check(source)
+        scale = sform.spacing_mm[::-1][:axes]
+        if not np.allclose(scale, pixdim, rtol=2e-3) and not np.allclose(scale, 1, rtol=2e-3):
+            raise InputError(
+                f"{source} gives two voxel spacings, {pixdim.round(3)} in pixdim and {scale.round(3)} in its sform. "
+                "Correct the one that is wrong."
+            )

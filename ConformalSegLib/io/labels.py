@@ -1,0 +1,123 @@
+"""Label files, brought onto their scan's grid as class numbers."""
+
+import itertools
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from ConformalSegLib.errors import InputError
+from ConformalSegLib.io.images import Image, read_image
+from ConformalSegLib.scan import Grid
+from ConformalSegLib.structures import Structure, plain_name
+
+MAX_OFFSET_VOXELS = 0.05
+MAX_ROUNDING = 0.01
+
+
+def read_label(
+    path: Path, grid: Grid, structures: Sequence[Structure], values: Mapping[str, int] | None = None
+) -> np.ndarray:
+    """0 for background and n for the n-th structure. `values` says what the file calls each, if not its label."""
+    image = read_image(path)
+    if segments := _segments(image):
+        return _on_grid(_from_segments(image, segments, structures, path), image.grid, grid, path, cropped=True)
+
+    voxels, found = _whole_numbers(image, path)
+    wanted = [values[structure.name] if values else structure.label for structure in structures]
+    if len(structures) == 1 and found == [255]:
+        wanted = found
+    if unknown := [value for value in found if value not in wanted]:
+        known = ", ".join(f"{structure.name}={value}" for structure, value in zip(structures, wanted, strict=True))
+        raise InputError(
+            f"{path} holds the label values {unknown[:8]}, but the structures are {known}. "
+            "Correct the file, or say what the values mean with --labels NAME=VALUE,..."
+        )
+    classes = np.zeros(voxels.shape, np.uint8)
+    for number, value in enumerate(wanted, 1):
+        classes[voxels == value] = number
+    return _on_grid(classes, image.grid, grid, path, cropped=False)
+
+
+def labels_in(paths: Sequence[Path]) -> dict[str, int]:
+    """Names and values for the structures of a set that declares none."""
+    names: dict[str, None] = {}
+    values: set[int] = set()
+    for path in paths:
+        image = read_image(path)
+        if segments := _segments(image):
+            names.update(dict.fromkeys(plain_name(name) for name, _, _ in segments))
+        else:
+            values.update(_whole_numbers(image, path)[1])
+    if names:
+        return {name: label for label, name in enumerate(names, 1)}
+    return {"label_1": 1} if values == {255} else {f"label_{value}": value for value in values}
+
+
+def _whole_numbers(image: Image, path: Path) -> tuple[np.ndarray, list[int]]:
+    voxels = image.voxels[0] if image.voxels.shape[:-3] == (1,) else image.voxels
+    if voxels.ndim != 3:
+        raise InputError(f"{path} holds {len(voxels)} volumes. A label file holds one.")
+    found = np.unique(voxels[voxels != 0])
+    if len(broken := found[~(np.abs(found - np.rint(found)) <= MAX_ROUNDING)]):
+        raise InputError(
+            f"{path} holds values that are not whole numbers, such as {', '.join(f'{v:g}' for v in broken[:5])}. "
+            "Resample labels with nearest-neighbour interpolation."
+        )
+    return np.rint(voxels) if voxels.dtype.kind == "f" else voxels, sorted({round(float(v)) for v in found} - {0})
+
+
+def _segments(image: Image) -> list[tuple[str, int, int]]:
+    """Name, layer and value of each segment of a Slicer .seg.nrrd. Older files have a layer for each."""
+    numbers = sorted(int(match[1]) for key in image.metadata if (match := re.fullmatch(r"Segment(\d+)_Name", key)))
+    field = image.metadata.get
+    return [
+        (field(f"Segment{n}_Name", ""), int(field(f"Segment{n}_Layer", n)), int(field(f"Segment{n}_LabelValue", 1)))
+        for n in numbers
+    ]
+
+
+def _from_segments(
+    image: Image, segments: list[tuple[str, int, int]], structures: Sequence[Structure], path: Path
+) -> np.ndarray:
+    numbers = {structure.name.casefold(): number for number, structure in enumerate(structures, 1)}
+    layers = image.voxels.reshape(-1, *image.grid.shape)
+    classes = np.zeros(image.grid.shape, np.uint8)
+    for name, layer, value in segments:
+        number = numbers.get(plain_name(name).casefold())
+        if number is None:
+            known = ", ".join(structure.name for structure in structures)
+            raise InputError(
+                f"{path} has a segment named {name!r}, but the structures are {known}. Rename or remove it."
+            )
+        inside = layers[layer] == value
+        if np.isin(classes[inside], (0, number), invert=True).any():
+            raise InputError(f"{path}: the segment {name!r} overlaps another. Give each voxel to one structure.")
+        classes[inside] = number
+    return classes
+
+
+def _on_grid(classes: np.ndarray, own: Grid, grid: Grid, path: Path, cropped: bool) -> np.ndarray:
+    """Reorder axes and place the block. Nothing is interpolated: voxels coincide, or the label is refused."""
+    own.check(str(path))
+    to_scan = (np.linalg.inv(grid.affine) @ own.affine)[:3]
+    exact = np.rint(to_scan)
+    corners = np.array([(*corner, 1) for corner in itertools.product(*((0, n - 1) for n in own.shape[::-1]))]).T
+    turn = exact[::-1, 2::-1].astype(int)  # in array order
+    coincide = np.abs((to_scan - exact) @ corners).max() <= MAX_OFFSET_VOXELS and (turn @ turn.T == np.eye(3)).all()
+    if coincide:
+        classes = np.flip(classes.transpose(np.abs(turn).argmax(1)), tuple(np.flatnonzero(turn.sum(1) < 0)))
+        start = (exact @ corners).min(1)[::-1].astype(int)
+        if classes.shape == grid.shape and not start.any():
+            return np.ascontiguousarray(classes)
+        inside = np.argwhere(classes)
+        if cropped and ((inside + start >= 0) & (inside + start < grid.shape)).all():
+            placed = np.zeros(grid.shape, np.uint8)
+            placed[tuple((inside + start).T)] = classes[tuple(inside.T)]
+            return placed
+    apart_mm = np.linalg.norm(own.affine[:3, 3] - grid.affine[:3, 3])
+    raise InputError(
+        f"{path} is not on its scan's grid: {own} against {grid}, with first voxels {apart_mm:.2f} mm apart. "
+        "Export the label with the scan as its reference volume."
+    )

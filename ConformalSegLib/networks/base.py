@@ -1,0 +1,55 @@
+"""What every network offers, and the layers that they share."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.utils.fusion import fuse_conv_bn_eval
+
+SLICES = 3  # a network reads a slice and its two neighbours
+
+
+class Network(nn.Module):
+    """Slices to logits, in two halves. Only `decode` holds dropout, so samples can share one `encode`."""
+
+    stride: int  # image sides must be multiples of it
+
+    def encode(self, slices: Tensor) -> list[Tensor]:
+        """Feature maps, finest first."""
+        raise NotImplementedError
+
+    def decode(self, features: list[Tensor]) -> Tensor:
+        raise NotImplementedError
+
+    def forward(self, slices: Tensor) -> Tensor:
+        return self.decode(self.encode(slices))
+
+
+class ChannelDropout(nn.Module):
+    """Drops whole channels: at random in training, and as `keep` says in inference."""
+
+    def __init__(self, channels: int, rate: float = 0.1) -> None:
+        super().__init__()
+        self.channels, self.rate = channels, rate
+        self.keep: Tensor | None = None
+
+    def forward(self, features: Tensor) -> Tensor:
+        if self.training:
+            return nn.functional.dropout2d(features, self.rate)
+        return features if self.keep is None else features * self.keep.to(features).view(1, -1, 1, 1)
+
+
+class ConvBlock(nn.Sequential):
+    """Convolution, batch norm and ReLU."""
+
+    def __init__(self, inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> None:
+        super().__init__(
+            nn.Conv2d(inputs, outputs, kernel, stride, (kernel - 1) // 2, bias=False),
+            nn.BatchNorm2d(outputs),
+            nn.ReLU(inplace=True),
+        )
+
+    @torch.no_grad()
+    def fold(self) -> None:
+        """Merge the batch norm into the convolution, for inference."""
+        convolution, norm = self[0], self[1]
+        assert isinstance(convolution, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d)
+        self[0], self[1] = fuse_conv_bn_eval(convolution, norm), nn.Identity()

@@ -1,0 +1,17 @@
+"""Colours from Okabe and Ito's set, which colour-blind readers can tell apart."""
+
+Colour = tuple[int, int, int]
+
+LOWER: Colour = (86, 180, 233)  # sky blue
+ESTIMATE: Colour = (255, 255, 255)
+UPPER: Colour = (230, 159, 0)  # orange
+
+_STRUCTURES = [(0, 114, 178), (0, 158, 115), (213, 94, 0), (204, 121, 167), (240, 228, 66), LOWER, UPPER]
+
+
+def colour_of(structure: int) -> Colour:
+    return _STRUCTURES[structure % len(_STRUCTURES)]
+
+
+def css(colour: Colour) -> str:
+    return "#{:02x}{:02x}{:02x}".format(*colour)

@@ -1,0 +1,132 @@
+"""What a predictor thinks of a scan. It knows no confidence."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+
+from ConformalSegLib.files import check_format, parsing
+from ConformalSegLib.scan import Grid, Scan
+
+FORMAT = 1
+
+Progress = Callable[[float], None]  # told the share that is done; it may raise to stop the work
+
+
+def unwatched(done: float) -> None:
+    """The Progress of a caller who does not ask for any."""
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    """Of one volume, on its own grid."""
+
+    grid: Grid
+    classes: np.ndarray  # the estimate: 0 for background, n for the n-th structure
+    log_odds: np.ndarray  # [structure, k, j, i], each against all other classes
+    uncertainty: np.ndarray  # variance between samples, averaged over the classes
+    variance_ml: np.ndarray  # each structure's own variance, summed over the voxels
+    agreement: float  # Dice between pairs of samples
+    appearance: np.ndarray  # what the network sees in and around the structures
+    model_sha256: str
+    phase: str | None = None
+    notes: tuple[str, ...] = ()
+
+    @property
+    def volumes(self) -> tuple["Prediction", ...]:
+        return (self,)
+
+    @cached_property
+    def volume_ml(self) -> np.ndarray:
+        return volumes_ml(self.classes, len(self.log_odds), self.grid)
+
+    def summary(self) -> dict[str, Any]:
+        """Everything but the grid and the voxel arrays, as JSON."""
+        return {
+            "format": FORMAT,
+            "variance_ml": self.variance_ml.tolist(),
+            "agreement": self.agreement,
+            "appearance": self.appearance.tolist(),
+            "model_sha256": self.model_sha256,
+            "phase": self.phase,
+            "notes": list(self.notes),
+        }
+
+    @classmethod
+    def assemble(
+        cls, summary: dict[str, Any], grid: Grid, classes: np.ndarray, log_odds: np.ndarray, uncertainty: np.ndarray
+    ) -> "Prediction":
+        stored = check_format(summary, FORMAT, "The prediction")
+        stored |= {key: np.array(stored[key]) for key in ("variance_ml", "appearance")} | {
+            "notes": tuple(stored["notes"])
+        }
+        return cls(grid, classes, log_odds, uncertainty, **stored)
+
+    def save(self, path: Path, compact: bool = False) -> None:
+        """A compact file rounds the log-odds to float16."""
+        (np.savez_compressed if compact else np.savez)(
+            path,
+            summary=json.dumps(self.summary()),
+            affine=self.grid.affine,
+            classes=self.classes,
+            log_odds=self.log_odds.astype(np.float16) if compact else self.log_odds,
+            uncertainty=self.uncertainty,
+        )
+
+    @classmethod
+    def load(cls, path: Path) -> "Prediction":
+        with parsing(path), np.load(path) as stored:
+            classes, summary = stored["classes"], json.loads(str(stored["summary"]))
+            grid = Grid(classes.shape, stored["affine"])
+            return cls.assemble(
+                summary, grid, classes, stored["log_odds"].astype(np.float32, copy=False), stored["uncertainty"]
+            )
+
+
+@dataclass(frozen=True, eq=False)
+class Cycle:
+    """Every frame's estimate, and which two stand for ED and ES. Frames count from 1."""
+
+    classes: np.ndarray  # [frame, k, j, i]
+    volumes_ml: np.ndarray  # [frame, structure]
+    frames: dict[str, int]
+    chosen_by: dict[str, str]  # "model", "user", or "model, confirmed by the user"
+    times_ms: tuple[float, ...] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class CinePrediction:
+    """Of ED and ES, from a cine or from two volumes."""
+
+    ed: Prediction
+    es: Prediction
+    cycle: Cycle | None = None
+    height_cm: float | None = None
+    weight_kg: float | None = None
+
+    @property
+    def volumes(self) -> tuple[Prediction, ...]:
+        return self.ed, self.es
+
+
+class Predictor(Protocol):
+    """The costly step: a network in this process or in another."""
+
+    def predict(self, scan: Scan, progress: Progress) -> Prediction:
+        """Sample one volume."""
+
+    def track(self, scan: Scan, progress: Progress) -> np.ndarray:
+        """Class numbers for every frame of a cine, from one pass each."""
+
+
+def volumes_ml(classes: np.ndarray, structures: int, grid: Grid) -> np.ndarray:
+    return np.bincount(classes[classes > 0], minlength=structures + 1)[1:] * grid.voxel_ml
+
+
+def part(progress: Progress, start: float, end: float) -> Progress:
+    """The Progress of a step that spans this part of the whole."""
+    return lambda done: progress(start + (end - start) * done)

@@ -1,0 +1,152 @@
+"""Voxels with their geometry."""
+
+from __future__ import annotations
+
+import hashlib
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ConformalSegLib.errors import InputError
+from ConformalSegLib.layout import Layout
+
+MAX_VOLUME_VOXELS = 512 * 512 * 320
+MAX_CINE_VOXELS = 512 * 512 * 25 * 60
+BODY_LIMITS = {"height_cm": (30, 260), "weight_kg": (0.5, 400)}
+MAX_SKEW = 2e-3  # cosine between two axes; it changes a volume by a few parts in a million
+
+
+def check_size(shape: Sequence[int], source: str) -> None:
+    """Refuse a scan by its header, before anything is allocated. Frames come first in `shape`."""
+    for voxels, limit, kind in (
+        (math.prod(shape[-3:]), MAX_VOLUME_VOXELS, "a volume (512 x 512 x 320)"),
+        (math.prod(shape), MAX_CINE_VOXELS, "a cine (512 x 512 x 25 x 60)"),
+    ):
+        if voxels > limit:
+            size = " x ".join(map(str, reversed(shape)))
+            raise InputError(
+                f"{source} is {size} voxels, above the limit of {limit:,} for {kind}. "
+                "Crop it to the region of interest."
+            )
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """Where voxels lie. Arrays are indexed [k, j, i]; `affine` takes (i, j, k, 1) to LPS millimetres."""
+
+    shape: tuple[int, ...]
+    affine: np.ndarray
+
+    @classmethod
+    def of(cls, shape: Sequence[int], spacing_mm: Sequence[float]) -> Grid:
+        """An axis-aligned grid at the origin; both arguments are in array order."""
+        return cls(tuple(shape), np.diag([*reversed(spacing_mm), 1.0]))
+
+    def __str__(self) -> str:
+        size, spacing = (" x ".join(f"{n:.4g}" for n in reversed(row)) for row in (self.shape, list(self.spacing_mm)))
+        return f"{size} voxels of {spacing} mm"
+
+    @property
+    def spacing_mm(self) -> np.ndarray:
+        """In array order."""
+        return np.linalg.norm(self.affine[:3, :3], axis=0)[::-1]
+
+    @property
+    def direction(self) -> np.ndarray:
+        """Unit vectors of i, j and k, as columns."""
+        return self.affine[:3, :3] / self.spacing_mm[::-1]
+
+    @property
+    def voxel_ml(self) -> float:
+        return abs(float(np.linalg.det(self.affine[:3, :3]))) / 1000
+
+    @property
+    def slice_axis(self) -> int:
+        """The array axis along which slices are stacked: the thick one, else the one nearest head to foot."""
+        spacing = self.spacing_mm
+        thick = spacing > spacing.max() / 1.1
+        return int(np.argmax(np.where(thick, np.abs(self.direction[2, ::-1]), -1)))
+
+    def check(self, source: str) -> None:
+        if not np.isfinite(self.affine).all() or self.spacing_mm.min() < 1e-6:
+            raise InputError(f"{source} has a voxel spacing of zero or none. Export it again with its geometry.")
+        skew = np.abs(self.direction.T @ self.direction - np.eye(3)).max()
+        if skew > MAX_SKEW:
+            raise InputError(
+                f"{source} is sheared: its axes are {math.degrees(math.asin(min(skew, 1))):.1f} degrees off square. "
+                "Resample it to a square grid."
+            )
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    """A volume [k, j, i] or a cine [frame, k, j, i]. Constructing one refuses what cannot be segmented."""
+
+    voxels: np.ndarray
+    grid: Grid
+    source: str = "The scan"
+    frame_times_ms: tuple[float, ...] | None = None
+    height_cm: float | None = None
+    weight_kg: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.voxels.ndim == 4 and len(self.voxels) == 1:
+            object.__setattr__(self, "voxels", self.voxels[0])
+        voxels = self.voxels
+        if voxels.ndim not in (3, 4) or voxels.shape[-3:] != self.grid.shape or voxels.dtype.kind not in "iuf":
+            raise InputError(f"{self.source} is not a volume of real numbers. Give a greyscale magnitude image.")
+        check_size(voxels.shape, self.source)
+        self.grid.check(self.source)
+        for name, (low, high) in BODY_LIMITS.items():
+            if (value := getattr(self, name)) is not None and not low <= value <= high:
+                raise InputError(f"{name} is {value:g}; it must lie from {low} to {high}. Check its unit.")
+        if voxels.size == 0:
+            raise InputError(f"{self.source} holds no voxels. Export it again.")
+        for number, frame in enumerate(voxels if self.is_cine else [voxels], 1):
+            where = f"{self.source}, frame {number}," if self.is_cine else self.source
+            low, high = frame.min(), frame.max()
+            if not (np.isfinite(low) and np.isfinite(high)):
+                raise InputError(f"{where} holds NaN or infinite voxels. Export it again without them.")
+            if low == high:
+                raise InputError(f"{where} is constant: every voxel is {low}. Export it again.")
+            if _looks_like_labels(frame):
+                raise InputError(f"{where} holds only a few values, like a label map. Give the MR image itself.")
+
+    @property
+    def is_cine(self) -> bool:
+        return self.voxels.ndim == 4
+
+    def with_body(self, height_cm: float | None, weight_kg: float | None) -> Scan:
+        """What is given here wins over what the file says."""
+        given = {"height_cm": height_cm, "weight_kg": weight_kg}
+        known: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+        return replace(self, **known) if known else self
+
+    def frame(self, index: int) -> Scan:
+        return replace(self, voxels=self.voxels[index], frame_times_ms=None)
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout.of(self.voxels, self.grid.slice_axis)
+
+    @property
+    def sha256(self) -> str:
+        """A hash of the voxels and the grid, exactly as they are."""
+        digest = hashlib.sha256(np.ascontiguousarray(self.voxels).data)
+        digest.update(repr((self.voxels.shape, self.voxels.dtype.str, self.grid.affine.tolist())).encode())
+        return digest.hexdigest()
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of a volume's content that survives another format, axis order, data type or intensity scale."""
+        voxels = self.layout.apply(self.voxels)
+        return hashlib.sha256(np.packbits(voxels[..., 1:] > voxels[..., :-1]).tobytes()).hexdigest()[:24]
+
+
+def _looks_like_labels(voxels: np.ndarray, most_labels: int = 16) -> bool:
+    glance = voxels[::2, ::5, ::5]
+    return len(np.unique(glance)) <= most_labels and len(np.unique(voxels)) <= most_labels

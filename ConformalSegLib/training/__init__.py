@@ -1,0 +1,1 @@
+"""Training a network from a prepared cache."""

@@ -1,0 +1,76 @@
+"""The optimisation loop, which resumes from its checkpoint."""
+
+import time
+from pathlib import Path
+
+import numpy as np
+import torch
+from tqdm import tqdm
+
+from ConformalSegLib.errors import InputError
+from ConformalSegLib.files import replacing
+from ConformalSegLib.inference.devices import fast_dtype
+from ConformalSegLib.networks import Network
+from ConformalSegLib.training.augmentation import vary_appearance
+from ConformalSegLib.training.curve import write_curve
+from ConformalSegLib.training.losses import LOSSES
+from ConformalSegLib.training.optimiser import optimisers_for
+from ConformalSegLib.training.patches import Patches
+from ConformalSegLib.training.recipes import Recipe
+
+CHECKPOINT_SECONDS = 30
+CHECKPOINTS_AT_LEAST = 10
+
+
+def fit(network: Network, patches: Patches, recipe: Recipe, work: Path) -> None:
+    """Train in place on the network's device, keeping a checkpoint and the learning curve in `work`.
+
+    Each step seeds itself, so a resumed run equals an unbroken one.
+    """
+    device = next(network.parameters()).device
+    network.to(memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+    optimisers = optimisers_for(network, recipe.learning_rate)
+    checkpoint, title = work / "checkpoint.pt", f"Training {work.name} on {device}"
+    losses: list[float] = []
+    if checkpoint.exists():
+        saved = torch.load(checkpoint, map_location=device, weights_only=True)
+        network.load_state_dict(saved["network"])
+        for optimiser, state in zip(optimisers, saved["optimisers"], strict=True):
+            optimiser.load_state_dict(state)
+        losses = saved["losses"]
+
+    dtype = fast_dtype(device)
+    saved_at = time.monotonic()
+    progress = tqdm(range(len(losses), recipe.steps), title, recipe.steps, initial=len(losses), mininterval=2)
+    for step in progress:
+        random = np.random.default_rng([recipe.seed, step])
+        torch.manual_seed(int(random.integers(2**62)))
+        images, targets = patches.draw(recipe.batch, random)
+        images = vary_appearance(images).contiguous(memory_format=torch.channels_last)
+        with torch.autocast(device.type, dtype, enabled=dtype != torch.float32):
+            logits = network(images)
+        loss = LOSSES[recipe.loss](logits.float().contiguous(), targets)
+        network.zero_grad()
+        loss.backward()
+        for optimiser in optimisers:
+            optimiser.param_groups[0]["lr"] = recipe.learning_rate * _schedule(step / recipe.steps)
+            optimiser.step()
+        losses.append(loss.item())
+        if not np.isfinite(losses[-1]):
+            raise InputError(
+                f"The loss became {losses[-1]} at step {step + 1}. Train again with a lower learning rate."
+            )
+        progress.set_postfix_str(f"loss {np.mean(losses[-50:]):.3f}", refresh=False)
+
+        milestone = (recipe.steps - len(losses)) % max(recipe.steps // CHECKPOINTS_AT_LEAST, 1) == 0
+        if milestone or time.monotonic() - saved_at > CHECKPOINT_SECONDS:
+            states = [optimiser.state_dict() for optimiser in optimisers]
+            with replacing(checkpoint) as temporary:
+                torch.save({"network": network.state_dict(), "optimisers": states, "losses": losses}, temporary)
+            write_curve(work / "learning-curve.svg", losses)
+            saved_at = time.monotonic()
+
+
+def _schedule(done: float) -> float:
+    """A short warm-up, a plateau, then a straight line to zero."""
+    return min(0.05 + done / 0.015, 1.0, (1 - done) / 0.75)

@@ -1,0 +1,62 @@
+"""How a network is trained: the presets, and a plan for data that has none."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ConformalSegLib.description import Settings
+from ConformalSegLib.errors import choose
+from ConformalSegLib.scan import Grid
+
+
+@dataclass(frozen=True)
+class Recipe:
+    pixel_mm: float
+    patch: int = 128
+    network: str = "lean-unet"
+    loss: str = "ce-dice"
+    steps: int = 6000
+    batch: int = 16
+    learning_rate: float = 3e-3
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class Preset:
+    recipe: Recipe
+    labels: Mapping[str, int]
+    one_component: bool = False  # the structures together form one connected object
+    synthetic: bool = False
+
+
+PRESETS = {
+    "cardiac-cine": Preset(Recipe(pixel_mm=1.4), {"RV": 1, "MYO": 2, "LV": 3}, one_component=True),
+    "phantom": Preset(Recipe(pixel_mm=2.5, patch=64, network="tiny-unet", steps=800), {"fluid": 1}, synthetic=True),
+}
+
+
+def preset_named(name: str) -> Preset:
+    return choose(PRESETS, name, "preset")
+
+
+def chosen_preset(
+    name: str | None, grids: Iterable[Grid], start: Settings | None, changes: Mapping[str, Any]
+) -> Preset:
+    """The named preset, else a plan that fits the starting model or the data; then the changes that are not None."""
+    preset = preset_named(name) if name else Preset(planned(list(grids)), {})
+    if start and not name:
+        recipe = replace(preset.recipe, pixel_mm=start.pixel_mm, network=start.network)
+        preset = Preset(recipe, {}, start.one_component)
+    return replace(preset, recipe=replace(preset.recipe, **{key: x for key, x in changes.items() if x is not None}))
+
+
+def planned(grids: Sequence[Grid]) -> Recipe:
+    """The median pixel size, coarsened until a patch spans a third of the image."""
+    pixel_mm = np.median([np.delete(grid.spacing_mm, grid.slice_axis).mean() for grid in grids])
+    side_mm = np.median([np.delete(grid.spacing_mm * grid.shape, grid.slice_axis).max() for grid in grids])
+    pixel_mm = max(pixel_mm, side_mm / 3 / Recipe.patch)
+    patch = min(max(16 * math.ceil(side_mm / pixel_mm / 16), 32), Recipe.patch)
+    return Recipe(round(float(pixel_mm), 3), patch)

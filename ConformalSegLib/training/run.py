@@ -1,0 +1,140 @@
+"""`train`: cross-validation and the final network, in a work folder that a killed run resumes from."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+from tqdm import tqdm
+
+from ConformalSegLib.card import write_card
+from ConformalSegLib.cases import shuffled
+from ConformalSegLib.conformal.applicability import Domain
+from ConformalSegLib.description import DESCRIPTION, WEIGHTS, Description, Settings
+from ConformalSegLib.errors import InputError, choose
+from ConformalSegLib.files import new_folder, read_json, require_vacant, sha256_of, write_json
+from ConformalSegLib.inference.devices import choose_device
+from ConformalSegLib.inference.predictor import NetworkPredictor
+from ConformalSegLib.model import Model
+from ConformalSegLib.networks import NETWORKS
+from ConformalSegLib.prediction import unwatched
+from ConformalSegLib.training import out_of_fold
+from ConformalSegLib.training.cache import Cache, CachedCase
+from ConformalSegLib.training.loop import fit
+from ConformalSegLib.training.losses import LOSSES
+from ConformalSegLib.training.patches import Patches
+from ConformalSegLib.training.recipes import Preset
+
+log = logging.getLogger(__name__)
+
+
+def work_folder(out: Path) -> Path:
+    """Beside the model, never in it: checkpoints, and files that name patients."""
+    return out.resolve().with_name(f"{out.resolve().name}.training")
+
+
+def held_out(cases: Sequence[CachedCase], folds: int, fold: int) -> list[CachedCase]:
+    patients = set(shuffled({case.patient for case in cases})[fold - 1 :: folds])
+    return [case for case in cases if case.patient in patients]
+
+
+@dataclass(frozen=True)
+class Training:
+    cache: Cache
+    preset: Preset
+    out: Path
+    device: str = "auto"
+    start: Model | None = None  # weights to begin with
+    licence: str = "not stated"
+    credit: str = "not stated"
+    convention: str = ""
+
+    def __post_init__(self) -> None:
+        recipe = self.preset.recipe
+        choose(NETWORKS, recipe.network, "network")
+        choose(LOSSES, recipe.loss, "loss")
+        if recipe.steps < 1:
+            raise InputError("Training needs at least one step.")
+        if start := self.start and self.start.description:
+            theirs = start.settings.network, start.structure_names
+            if theirs != (recipe.network, [structure.name for structure in self.cache.structures]):
+                raise InputError(
+                    f"{start.name} is a {theirs[0]} for {', '.join(theirs[1])}, so it cannot start this one."
+                )
+
+    def cross_validate(self, folds: int, only: int | None = None) -> None:
+        """For each fold, train without its patients and store the predictions for them."""
+        patients = len({case.patient for case in self.cache.cases})
+        if not 2 <= folds <= patients or only not in (None, *range(1, folds + 1)):
+            raise InputError(f"With {patients} training patients, use 2 to {patients} folds, and count them from 1.")
+        if not (work_folder(self.out) / "final").exists():
+            require_vacant(self.out)
+        for fold in [only] if only else range(1, folds + 1):
+            self._fold(folds, fold)
+
+    def _fold(self, folds: int, fold: int) -> None:
+        unseen = held_out(self.cache.cases, folds, fold)
+        if self.start and any(case.fingerprint in self.start.description.trained_on for case in unseen):
+            raise InputError(f"{self.start.description.name} was trained on fold {fold}, which is then not unseen.")
+        work = work_folder(self.out) / f"fold-{fold}-of-{folds}"
+        model = self._model([case for case in self.cache.cases if case not in unseen], work, work / "model", None)
+        out_of_fold.store(model, self.cache, unseen, work)
+
+    def final(self) -> Model:
+        """Train on every case, and write the model."""
+        work = work_folder(self.out)
+        return self._model(self.cache.cases, work / "final", self.out, out_of_fold.summary(work, self.cache.structures))
+
+    def _model(self, cases: Sequence[CachedCase], work: Path, out: Path, validation: dict[str, Any] | None) -> Model:
+        recipe, structures, device = self.preset.recipe, self.cache.structures, choose_device(self.device)
+        started_from = self.start.description.sha256 if self.start else None
+        scans = {case.fingerprint for case in cases} | (self.start.description.trained_on if self.start else set())
+        run = {"recipe": asdict(recipe), "started_from": started_from, "cases": sha256_of([c.sha256 for c in cases])}
+        if not (work / "run.json").exists():
+            require_vacant(out)
+            write_json(work / "run.json", run)
+        elif read_json(work / "run.json") != run:
+            raise InputError(f"{work} holds a run with other cases or settings. Choose another --out, or delete it.")
+        if (out / DESCRIPTION).exists():
+            log.info("%s is already trained.", out)
+            return Model.load(out, self.device)
+
+        torch.manual_seed(recipe.seed)
+        network = NETWORKS[recipe.network](len(structures) + 1)
+        if self.start:
+            network.load_state_dict(safetensors.torch.load(self.start.weights()))
+        patches = Patches(map(self.cache.read, cases), len(structures) + 1, recipe.pixel_mm, recipe.patch, device)
+        fit(network.to(device), patches, recipe, work)
+
+        tensors = {name: x.half() if x.is_floating_point() else x for name, x in network.state_dict().items()}
+        weights = safetensors.torch.save({name: x.cpu().contiguous() for name, x in tensors.items()})
+        settings = Settings(recipe.network, recipe.pixel_mm, self.preset.one_component)
+        predictor = NetworkPredictor(weights, settings, len(structures), "", device)
+        read = ((case.patient, *self.cache.read(case)) for case in tqdm(cases, "Learning what the scans look like"))
+        domain = Domain.fit((patient, predictor.predict(scan, unwatched), truth) for patient, scan, truth in read)
+        data = {
+            "credit": self.credit,
+            "convention": self.convention,
+            "synthetic": self.preset.synthetic,
+            "patients": len({case.patient for case in cases}),
+            "scans": sorted(scans),
+        }
+        training = asdict(recipe) | {"started_from": started_from, "out_of_fold": validation}
+        description = Description.new(
+            self.out.resolve().name,
+            structures,
+            settings,
+            domain,
+            weights,
+            licence=self.licence,
+            training=training,
+            data=data,
+        )
+        with new_folder(out) as folder:
+            (folder / WEIGHTS).write_bytes(weights)
+            write_json(folder / DESCRIPTION, description.stored, indent=None)
+            write_card(folder, description)
+        return Model.load(out, self.device)
