@@ -97,5 +97,6 @@ def _check_overlap(counts: np.ndarray, about: Description) -> None:
             raise InputError(
                 f"The labels barely overlap the model's {names[number]} (Dice {dice:.2f})."
                 f"{found if counts[number].any() else ''} If they number the structures differently, say how with "
-                f"--labels {','.join(f'{name}=VALUE' for name in names[1:])}. If not, the model does not fit these scans."
+                f"--labels {','.join(f'{name}=VALUE' for name in names[1:])}. "
+                "If not, the model does not fit these scans."
             )

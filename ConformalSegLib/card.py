@@ -55,12 +55,11 @@ def _widths(calibration: Calibration, names: list[str]) -> list[str]:
         quantities, groups = volume_quantities(names), [patient[:1] for patient in calibration.patients]
     if any(calibration.count([record.phase for record in group]) < patients_needed(CONFIDENCE) for group in groups):
         return []
-    return [
-        f"| {measurement_title(quantity.name)} | "
-        f"{np.median([np.ptp(calibration.interval(quantity, group, CONFIDENCE)) for group in groups[:100]]):.3g} "
-        f"{'points' if quantity.unit == '%' else quantity.unit} |"
-        for quantity in quantities
-    ]
+    rows = []
+    for quantity in quantities:
+        width = np.median([np.ptp(calibration.interval(quantity, group, CONFIDENCE)) for group in groups[:100]])
+        rows.append(f"| {measurement_title(quantity.name)} | {width:.3g} {quantity.unit.replace('%', 'points')} |")
+    return rows
 
 
 def _limits(about: Description, calibration: Calibration | None) -> list[str]:

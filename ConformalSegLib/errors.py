@@ -22,3 +22,7 @@ class SeveralStacks(InputError):
     def __init__(self, message: str, choices: list[str]) -> None:
         super().__init__(message)
         self.choices = choices
+
+
+class Cancelled(Exception):
+    """Raised through a Progress to stop the work. It is no fault, and needs no message."""

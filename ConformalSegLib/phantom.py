@@ -46,7 +46,7 @@ def make_phantom(
     bladder = ellipsoid(centre + np.array([0, radii[1] + 22, 0]), random.uniform(12, 24, 3) * (1, 0.7, 1.3), upright)
     mother = ellipsoid(np.zeros(3), np.array([900, 136, 126]), upright)
 
-    softness = random.uniform(0.8, 3.0)
+    softness = random.uniform(1.5, 5.0)
     image = np.zeros(shape)
     for inside_mm, brightness in (
         (mother, 0.3 + 0.07 * smooth(14)),
@@ -63,7 +63,7 @@ def make_phantom(
     voxels = np.rint(1000 * np.hypot(image + noise[0], noise[1])).astype(np.int16)
 
     # As with a person's contours, the border is not quite where the image puts it, the less so the softer it is.
-    doubt_mm = 0.25 * softness * (smooth(6) + 0.5 * random.standard_normal())
+    doubt_mm = 0.4 * softness * (smooth(6) + 0.4 * random.standard_normal())
     fluid = np.minimum(womb, -np.maximum(body, placenta)) + doubt_mm > 0
     return Scan(voxels, Grid.of(shape, spacing_mm), f"Synthetic phantom {seed}"), fluid.astype(np.uint8)
 

@@ -97,6 +97,10 @@ class Cycle:
     chosen_by: dict[str, str]  # "model", "user", or "model, confirmed by the user"
     times_ms: tuple[float, ...] | None = None
 
+    @property
+    def confirmed(self) -> bool:
+        return "model" not in self.chosen_by.values()
+
 
 @dataclass(frozen=True, eq=False)
 class CinePrediction:

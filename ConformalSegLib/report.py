@@ -65,7 +65,8 @@ def _table(result: Result) -> str:
         if (measurement := result.measurements.get(name)) is None:
             return "<td></td><td></td>"
         value, lower, upper = measurement.rounded()
-        return f"<td><b>{value}</b> {measurement.unit}</td><td>{f'{lower} to {upper}' if lower else 'none'}</td>"
+        interval = f"{lower} to {upper}" if lower else "none"
+        return f"<td><b>{value}</b> {measurement.unit}</td><td>{interval}</td>"
 
     groups = {"Estimate": ""} | ({"Indexed": "_index"} if result.body_surface_m2 else {})
     header = "".join(f"<th>{group}</th><th>{percent(result.confidence)} interval</th>" for group in groups)

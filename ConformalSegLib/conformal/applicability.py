@@ -26,11 +26,9 @@ GEOMETRY = {
 
 def geometry_of(grid: Grid) -> dict[str, list[float]]:
     """Each measure in GEOMETRY; those in the plane have two values."""
-    axis, size_mm = grid.slice_axis, grid.spacing_mm * grid.shape
-    measures = np.delete(grid.spacing_mm, axis), [grid.spacing_mm[axis]], np.delete(size_mm, axis), [size_mm[axis]]
-    return {
-        name: list(map(float, values)) for name, values in zip(GEOMETRY, (*measures, [grid.shape[axis]]), strict=True)
-    }
+    axis, spacing, size = grid.slice_axis, grid.spacing_mm.tolist(), (grid.spacing_mm * grid.shape).tolist()
+    slice_mm, depth_mm = spacing.pop(axis), size.pop(axis)
+    return dict(zip(GEOMETRY, (spacing, [slice_mm], size, [depth_mm], [grid.shape[axis]]), strict=True))
 
 
 def typical_geometry(grids: Sequence[Grid]) -> dict[str, float]:
@@ -54,14 +52,14 @@ class Domain:
     outliers: OutlierScore
 
     @classmethod
-    def fit(cls, cases: Iterable[tuple[str, Prediction, np.ndarray]]) -> "Domain":
-        """From each training scan's patient, prediction and true classes."""
+    def fit(cls, cases: Iterable[tuple[Prediction, np.ndarray]]) -> "Domain":
+        """From each training scan's prediction and true classes."""
         geometries, volumes, fills, seen = [], [], [], []
-        for patient, prediction, truth in cases:
+        for prediction, truth in cases:
             geometries.append(geometry_of(prediction.grid))
             volumes.append(volumes_ml(truth, len(prediction.log_odds), prediction.grid))
             fills.append(end_fill(truth, prediction.grid))
-            seen.append((patient, prediction.appearance, prediction.agreement))
+            seen.append((prediction.appearance, prediction.agreement))
         ranges = {
             name: (min(min(g[name]) for g in geometries), max(max(g[name]) for g in geometries)) for name in GEOMETRY
         }

@@ -90,7 +90,8 @@ class Calibration:
 
     def leniency_index(self, leniency: float) -> int:
         """The nearest stored leniency at or below this one. Its masks keep the looser promise too."""
-        if not 0 <= leniency <= (highest := self.leniencies_per_mille[-1] / 1000):
+        highest = self.leniencies_per_mille[-1] / 1000
+        if not 0 <= leniency <= highest:
             raise InputError(f"The leniency is {leniency}; it must lie from 0 to {highest}, such as 0.05 for 5%.")
         return int(np.searchsorted(self.leniencies_per_mille, round(leniency * 1000, 6), "right")) - 1
 
@@ -108,9 +109,13 @@ class Calibration:
 
     @cached_property
     def sha256(self) -> str:
-        return sha256_of(self.to_json())
+        return sha256_of(self._content)
 
     def to_json(self) -> dict[str, Any]:
+        return self._content | {"sha256": self.sha256}
+
+    @cached_property
+    def _content(self) -> dict[str, Any]:
         def plain(record: Record) -> dict[str, Any]:
             return {field.name: np.asarray(getattr(record, field.name)).tolist() for field in fields(record)}
 
@@ -126,7 +131,11 @@ class Calibration:
 
     @classmethod
     def from_json(cls, content: dict[str, Any], source: object) -> "Calibration":
-        content = check_format(content, FORMAT, source)
+        check_format(content, FORMAT, source)
+        if content["sha256"] != sha256_of({key: value for key, value in content.items() if key != "sha256"}):
+            raise InputError(
+                f"{source} does not match its own checksum: it was changed. Copy it again, or calibrate again."
+            )
         typical_ml, leniencies = (
             np.array(content["typical_ml"], float),
             tuple(map(int, content["leniencies_per_mille"])),

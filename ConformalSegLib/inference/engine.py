@@ -55,7 +55,7 @@ class Engine:
             samples = self._sample(with_neighbours(crop, slices))
             log_probability[slices[0] : slices[-1] + 1, :, box[1], box[2]] = _finite(samples.log_probability)
             variance[slices - box[0].start] = samples.variance
-            appearance.add(samples.features, 1 - samples.log_probability[:, :1].exp())
+            appearance.add(samples.features[:2], 1 - samples.log_probability[:, :1].exp())
             pairs += torch.stack([samples.votes * (samples.votes - 1), samples.votes]).sum((1, 3, 4))
         shared, marked = pairs[:, 1:].cpu().numpy().astype(float)
         pair_dice = shared[marked > 0] / marked[marked > 0] / (self._settings.samples - 1)
@@ -166,14 +166,14 @@ class Engine:
 
 
 class _Appearance:
-    """The mean of each encoder channel over the structures."""
+    """The mean of each encoder channel over the structures. Fine levels see contrast; coarse ones, anatomy."""
 
     def __init__(self) -> None:
         self._sums: list[Tensor] = []
         self._weight = 1e-6
 
     def add(self, features: list[Tensor], foreground: Tensor) -> None:
-        pooled = ((level, functional.adaptive_avg_pool2d(foreground, level.shape[2:])) for level in features)
+        pooled = ((level, functional.interpolate(foreground, level.shape[2:], mode="area")) for level in features)
         self._sums.append(torch.cat([(level * weight).mean((2, 3)).sum(0) for level, weight in pooled]))
         self._weight += float(foreground.mean((1, 2, 3)).sum())
 

@@ -7,9 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from ConformalSegLib.errors import InputError, SeveralStacks
-from ConformalSegLib.io.dicom_planes import Plane, planes_in
+from ConformalSegLib.io.dicom_planes import Plane, pixels_of, planes_in
 from ConformalSegLib.io.dicom_stacks import Stack, stacks_of
-from ConformalSegLib.io.images import read_dicom_pixels
 from ConformalSegLib.scan import BODY_LIMITS, Scan, check_size
 
 MAX_FILES = 50_000
@@ -23,28 +22,25 @@ def read_dicom(path: Path, series: int | None) -> Scan:
     planes = [plane for file in sorted(files) for plane in planes_in(file)]
     if not planes:
         raise InputError(
-            f"{path} holds no greyscale DICOM image with a position. Give a DICOM folder, or a NIfTI, NRRD or MetaImage file."
+            f"{path} holds no greyscale DICOM image with a position. "
+            "Give a DICOM folder, or a NIfTI, NRRD or MetaImage file."
         )
-    stack, source = _chosen(stacks_of(planes), series, path), str(path)
+    stacks = stacks_of(planes)
+    stack, source = _chosen(stacks, series, path), str(path)
     slices, grid = stack.in_time(source), stack.grid(source)
     shape = len(slices[0]), *grid.shape
     check_size(shape, source)
+    grid.check(source)
+    stack.check_whole(stacks, grid.spacing_mm[0], source)
 
-    places: dict[Path, list[tuple[int, int, int]]] = defaultdict(list)
+    places: dict[Path, dict[Plane, tuple[int, int]]] = defaultdict(dict)
     for index, frames in enumerate(slices):
         for time, plane in enumerate(frames):
-            places[plane.path].append((time, index, plane.frame))
+            places[plane.path][plane] = time, index
     voxels = np.empty(shape, np.float32)
-    for file, targets in places.items():
-        pixels = read_dicom_pixels(file)
-        if pixels.shape != (len(pixels), *shape[2:]) or len(pixels) <= max(frame for _, _, frame in targets):
-            raise InputError(f"{file} holds other pixels than its header says. Export it again.")
-        if len(pixels) > 1 and len(planes_in(file) if len(targets) == 1 else targets) == 1:
-            raise InputError(
-                f"{file} has {len(pixels)} frames but one position and time. Export it as classic MR images."
-            )
-        for time, index, frame in targets:
-            voxels[time, index] = pixels[frame]
+    for in_file in places.values():
+        for place, pixels in zip(in_file.values(), pixels_of(list(in_file)), strict=True):
+            voxels[place] = pixels
     return Scan(voxels, grid, source, _times_ms(slices), *_body(stack.planes[0]))
 
 

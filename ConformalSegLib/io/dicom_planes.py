@@ -3,16 +3,19 @@
 import os
 import warnings
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pydicom
+import pydicom.misc
 from pydicom.dataset import Dataset
-from pydicom.errors import InvalidDicomError
+from pydicom.pixels import get_decoder
+from pydicom.uid import ImplicitVRLittleEndian
 
 from ConformalSegLib.errors import InputError
+from ConformalSegLib.io.images import read_dicom_pixels
 
 UNDEFINED_LENGTH = 0xFFFFFFFF
 TIME_KEYWORDS = ("TriggerTime", "NominalCardiacTriggerDelayTime")
@@ -40,18 +43,43 @@ class Plane:
     is_scout: bool
     height_cm: float | None
     weight_kg: float | None
+    rescale: tuple[float, float]  # slope and intercept
+
+    @property
+    def centre(self) -> np.ndarray:
+        return self.position + (np.multiply(self.shape, self.pixel_mm)[::-1] / 2) @ self.orientation
 
 
 def planes_in(path: Path) -> list[Plane]:
     """Empty for a file that is not a DICOM image with a place in the patient."""
+    with _reading(path):
+        if not (pydicom.misc.is_dicom(path) or _lacks_preamble(path)):
+            return []
+        return list(_planes(path, pydicom.dcmread(path, defer_size="2 KB", force=True)))
+
+
+def pixels_of(planes: list[Plane]) -> list[np.ndarray]:
+    """Rescaled, for planes of one file."""
+    path = planes[0].path
+    with _reading(path):
+        file = pydicom.dcmread(path, force=True)
+        syntax = file.file_meta.setdefault("TransferSyntaxUID", ImplicitVRLittleEndian).value
+        if int(file.get("NumberOfFrames") or 1) > 1 and "PerFrameFunctionalGroupsSequence" not in file:
+            raise InputError(f"{path} has several frames but one position and time. Export it as classic MR images.")
+        if not get_decoder(syntax).is_available:  # lossless JPEG, which ITK decodes
+            return list(read_dicom_pixels(path).reshape(-1, *planes[0].shape)[[plane.frame for plane in planes]])
+        frames = file.pixel_array.reshape(-1, *planes[0].shape)
+        return [frames[plane.frame] * plane.rescale[0] + plane.rescale[1] for plane in planes]
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
     with warnings.catch_warnings(action="ignore"):
         try:
-            return list(_planes(path, pydicom.dcmread(path, defer_size="2 KB", force=_lacks_preamble(path))))
-        except InvalidDicomError:
-            return []
-        except PermissionError:
+            yield
+        except (InputError, PermissionError):
             raise
-        except Exception as error:  # pydicom raises many kinds on a broken header
+        except Exception as error:  # pydicom raises many kinds on a broken file
             raise InputError(f"{path} is damaged or cut short ({error}). Copy it again.") from error
 
 
@@ -117,6 +145,7 @@ def _planes(path: Path, file: Dataset) -> Iterator[Plane]:
             "LOCALIZER" in image_type or any(word in description.lower() for word in ("scout", "localiz", "survey")),
             100 * float(height_m) if height_m else None,
             float(weight_kg) if weight_kg else None,
+            (float(find("RescaleSlope") or 1), float(find("RescaleIntercept") or 0)),
         )
 
 

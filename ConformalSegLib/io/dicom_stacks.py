@@ -19,6 +19,7 @@ SAME_PLACE_MM = 0.1
 MAX_GAP_ERROR = 0.02  # of the usual gap
 MAX_DRIFT_MM = 1.0
 SAME_ORIENTATION = 2e-3
+MAX_TILT_DEGREES = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +45,33 @@ class Stack:
                 slices.append([])
             slices[-1].append(plane)
         return slices
+
+    @property
+    def name(self) -> str:
+        """The description without the numbers that scanners count slices and breath-holds by."""
+        return re.sub(r"[\W\d_]", "", self.planes[0].description).casefold()
+
+    @property
+    def is_slice_by_slice(self) -> bool:
+        return all(len(Stack(each).slices) == 1 for each in _grouped(self.planes, lambda plane: plane.series))
+
+    def check_whole(self, others: list["Stack"], step_mm: float, source: str) -> None:
+        """A slice that was planned anew would otherwise be left off the end without a word."""
+        first, ends = self.planes[0], [self.height_mm(self.slices[end][0]) for end in (0, -1)]
+        for other in others:
+            degrees = np.degrees(np.arccos(min(abs(other.normal @ self.normal), 1)))
+            related = (other.name, other.planes[0].study, other.planes[0].is_scout) == (
+                self.name,
+                first.study,
+                first.is_scout,
+            )
+            for plane in (planes[0] for planes in other.slices if related and degrees < MAX_TILT_DEGREES):
+                height = float(plane.centre @ self.normal)
+                if 0.5 < max(ends[0] - height, height - ends[1]) / step_mm < 1.5:
+                    raise InputError(
+                        f"{source}: the slice at {height:.1f} mm continues the stack, but on another grid ({other}, "
+                        f"tilted by {degrees:.1f} degrees). Resample it, or move its files out if it is not needed."
+                    )
 
     def __str__(self) -> str:
         first, numbers = self.planes[0], sorted({plane.series_number for plane in self.planes})
@@ -78,8 +106,9 @@ class Stack:
             usual = np.sort(gaps)[(len(gaps) - 1) // 2]
             if abs(gaps[worst := np.abs(gaps - usual).argmax()] - usual) > MAX_GAP_ERROR * usual + 0.02:
                 raise InputError(
-                    f"{source}: the slices at {heights[worst]:.1f} and {heights[worst + 1]:.1f} mm are {gaps[worst]:.1f} mm "
-                    f"apart and others {usual:.1f} mm, so one is missing or misplaced. Export the whole series again."
+                    f"{source}: the slices at {heights[worst]:.1f} and {heights[worst + 1]:.1f} mm are "
+                    f"{gaps[worst]:.1f} mm apart and others {usual:.1f} mm, so one is missing or misplaced. "
+                    "Export the whole series again."
                 )
         for plane in self.planes:
             offset = plane.position - first.position
@@ -117,24 +146,18 @@ def stacks_of(planes: list[Plane]) -> list[Stack]:
     stacks = []
     for alike in _grouped(planes, lambda plane: (plane.study, plane.kind, plane.is_scout, orientation(plane))):
         series = [Stack(each) for each in _grouped(alike, lambda plane: plane.series)]
-        for is_cine in (True, False):
-            stacks += _joined([each for each in series if (len(each.planes) > len(each.slices)) == is_cine])
-    return sorted(
-        stacks, key=lambda stack: (min(p.series_number for p in stack.planes), min(p.path for p in stack.planes))
-    )
+        named = [stack for same in _grouped(series, lambda each: each.name) for stack in _joined(same, repeats=True)]
+        # Slices that were each named by hand, such as "base" and "apex", still belong together.
+        for same in _grouped(named, lambda each: len(each.slices[0]) if each.is_slice_by_slice else id(each)):
+            stacks += _joined(same, repeats=False)
+    return sorted(stacks, key=lambda stack: min((plane.series_number, plane.path) for plane in stack.planes))
 
 
-def _joined(series: list[Stack], by_name: bool = True) -> list[Stack]:
-    if len(series) < 2:
-        return series
-    whole = Stack([plane for each in series for plane in each.planes])
-    if len(whole.slices) == sum(len(each.slices) for each in series):
-        return [whole]
-    if by_name:
-        names = _grouped(series, lambda each: re.sub(r"[\W\d_]", "", each.planes[0].description))
-        return [stack for same in names for stack in _joined(same, by_name=False)]
-    # Single slices of one name that overlap are one stack with a repeat, which reading it will say.
-    return [whole] if all(len(each.slices) == 1 for each in series) else series
+def _joined(parts: list[Stack], repeats: bool) -> list[Stack]:
+    """One stack, unless the parts overlap. With `repeats` single slices may, and reading the stack will say so."""
+    whole = Stack([plane for each in parts for plane in each.planes])
+    apart = len(whole.slices) == sum(len(each.slices) for each in parts)
+    return [whole] if apart or (repeats and whole.is_slice_by_slice) else parts
 
 
 def _grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:

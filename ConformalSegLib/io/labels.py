@@ -1,18 +1,17 @@
 """Label files, brought onto their scan's grid as class numbers."""
 
-import itertools
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
+from ConformalSegLib.alignment import placed
 from ConformalSegLib.errors import InputError
 from ConformalSegLib.io.images import Image, read_image
 from ConformalSegLib.scan import Grid
 from ConformalSegLib.structures import Structure, plain_name
 
-MAX_OFFSET_VOXELS = 0.05
 MAX_ROUNDING = 0.01
 
 
@@ -99,23 +98,9 @@ def _from_segments(
 
 
 def _on_grid(classes: np.ndarray, own: Grid, grid: Grid, path: Path, cropped: bool) -> np.ndarray:
-    """Reorder axes and place the block. Nothing is interpolated: voxels coincide, or the label is refused."""
     own.check(str(path))
-    to_scan = (np.linalg.inv(grid.affine) @ own.affine)[:3]
-    exact = np.rint(to_scan)
-    corners = np.array([(*corner, 1) for corner in itertools.product(*((0, n - 1) for n in own.shape[::-1]))]).T
-    turn = exact[::-1, 2::-1].astype(int)  # in array order
-    coincide = np.abs((to_scan - exact) @ corners).max() <= MAX_OFFSET_VOXELS and (turn @ turn.T == np.eye(3)).all()
-    if coincide:
-        classes = np.flip(classes.transpose(np.abs(turn).argmax(1)), tuple(np.flatnonzero(turn.sum(1) < 0)))
-        start = (exact @ corners).min(1)[::-1].astype(int)
-        if classes.shape == grid.shape and not start.any():
-            return np.ascontiguousarray(classes)
-        inside = np.argwhere(classes)
-        if cropped and ((inside + start >= 0) & (inside + start < grid.shape)).all():
-            placed = np.zeros(grid.shape, np.uint8)
-            placed[tuple((inside + start).T)] = classes[tuple(inside.T)]
-            return placed
+    if (moved := placed(classes, own, grid, cropped)) is not None:
+        return moved
     apart_mm = np.linalg.norm(own.affine[:3, 3] - grid.affine[:3, 3])
     raise InputError(
         f"{path} is not on its scan's grid: {own} against {grid}, with first voxels {apart_mm:.2f} mm apart. "

@@ -17,7 +17,9 @@ RESULT, REPORT, UNFINISHED = "result.json", "report.html", ".unfinished.json"
 
 def shown_volumes(result: Result, scans: Sequence[Scan]) -> list[Scan]:
     """The volume behind each of `result.masks`, from the scan, the pair or the cine that was predicted."""
-    return [scans[0].frame(frame - 1) for frame in result.cycle.frames.values()] if result.cycle else list(scans)
+    if result.cycle and scans[0].is_cine:
+        return [scans[0].frame(frame - 1) for frame in result.cycle.frames.values()]
+    return list(scans)
 
 
 def write_result(result: Result, out: str | os.PathLike[str], *scans: Scan, title: str = "") -> None:
@@ -25,7 +27,7 @@ def write_result(result: Result, out: str | os.PathLike[str], *scans: Scan, titl
     from ConformalSegLib.io.images import write_image
     from ConformalSegLib.report import report_html
 
-    out, images = Path(out), {name: rest for name, *rest in _images(result)}
+    out, images = Path(out), {name: (voxels, grid) for name, voxels, grid in _images(result)}
     names = [*images, REPORT]
     earlier = _earlier_files(out)
     if foreign := [name for name in names if name not in earlier and (out / name).exists()]:

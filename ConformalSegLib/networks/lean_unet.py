@@ -1,6 +1,7 @@
 """A U-Net shaped for CPUs and for repeated sampling."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 from torch import Tensor, nn
 from torch.nn import functional
@@ -18,7 +19,7 @@ class LeanUNet(Network):
     def __init__(self, classes: int, widths: Sequence[int]) -> None:
         super().__init__()
         self.stride = 2 ** len(widths)
-        pairs = list(zip(widths, widths[1:], strict=False))
+        pairs = list(pairwise(widths))
         self.down = nn.ModuleList([nn.Sequential(ConvBlock(SLICES, widths[0], 4, 2), ConvBlock(widths[0], widths[0]))])
         for fine, coarse in pairs:
             self.down.append(

@@ -68,7 +68,8 @@ def prepare(cases: CaseList, out: Path, preset: str | None = None, labels: Mappi
     declared = preset_named(preset).labels if preset else labels
     structures = structures_from(declared or labels_in([case.label for case in chosen if case.label]))
     with new_folder(out) as folder:
-        index, present = [], np.zeros(len(structures) + 1, int)
+        index: list[CachedCase] = []
+        present = np.zeros(len(structures) + 1, int)
         labelled = read_labelled(chosen, structures, labels)
         for case, scan, classes in tqdm(labelled, "Preparing", len(chosen)):
             sha256 = hashlib.sha256(scan.sha256.encode() + classes.tobytes()).hexdigest()

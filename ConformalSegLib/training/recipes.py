@@ -34,7 +34,7 @@ class Preset:
 
 PRESETS = {
     "cardiac-cine": Preset(Recipe(pixel_mm=1.4), {"RV": 1, "MYO": 2, "LV": 3}, one_component=True),
-    "phantom": Preset(Recipe(pixel_mm=2.5, patch=64, network="tiny-unet", steps=800), {"fluid": 1}, synthetic=True),
+    "phantom": Preset(Recipe(pixel_mm=2.5, patch=64, network="tiny-unet", steps=2500), {"fluid": 1}, synthetic=True),
 }
 
 

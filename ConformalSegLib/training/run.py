@@ -90,7 +90,7 @@ class Training:
 
     def _model(self, cases: Sequence[CachedCase], work: Path, out: Path, validation: dict[str, Any] | None) -> Model:
         recipe, structures, device = self.preset.recipe, self.cache.structures, choose_device(self.device)
-        started_from = self.start.description.sha256 if self.start else None
+        started_from = self.start.description.weights_sha256 if self.start else None
         scans = {case.fingerprint for case in cases} | (self.start.description.trained_on if self.start else set())
         run = {"recipe": asdict(recipe), "started_from": started_from, "cases": sha256_of([c.sha256 for c in cases])}
         if not (work / "run.json").exists():
@@ -113,8 +113,8 @@ class Training:
         weights = safetensors.torch.save({name: x.cpu().contiguous() for name, x in tensors.items()})
         settings = Settings(recipe.network, recipe.pixel_mm, self.preset.one_component)
         predictor = NetworkPredictor(weights, settings, len(structures), "", device)
-        read = ((case.patient, *self.cache.read(case)) for case in tqdm(cases, "Learning what the scans look like"))
-        domain = Domain.fit((patient, predictor.predict(scan, unwatched), truth) for patient, scan, truth in read)
+        read = map(self.cache.read, tqdm(cases, "Learning what the scans look like"))
+        domain = Domain.fit((predictor.predict(scan, unwatched), truth) for scan, truth in read)
         data = {
             "credit": self.credit,
             "convention": self.convention,

@@ -1,0 +1,1 @@
+"""ConformalSeg inside Slicer: nodes, views, the panel and the worker."""

@@ -1,0 +1,179 @@
+"""What the panel does, for the Python console too."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+import slicer
+from slicer.i18n import tr as _
+
+from ConformalSegApp import models, requirements, scans, tables
+from ConformalSegApp.arrays import grid_of
+from ConformalSegApp.reading import Reading
+from ConformalSegApp.readings import readings
+from ConformalSegApp.storage import Stored
+from ConformalSegApp.worker import worker
+from ConformalSegLib import batch, read_cases
+from ConformalSegLib.cases import Case
+from ConformalSegLib.errors import Cancelled, InputError
+from ConformalSegLib.installing import install_model
+from ConformalSegLib.io.results import shown_volumes
+from ConformalSegLib.model import DEFAULT_CONFIDENCE, DEFAULT_LENIENCY, DEFAULT_MODEL
+from ConformalSegLib.prediction import Progress, unwatched
+
+PathLike = str | os.PathLike[str]
+
+
+class Logic:
+    """Calls return when their work is done; the window stays alive meanwhile."""
+
+    busy: ClassVar[bool] = False
+
+    def load(self, path: PathLike, series: int | None = None) -> Any:
+        """A volume node from a file or a DICOM folder. For a cine it is the proxy of a new sequence."""
+        return scans.load(path, series)
+
+    def run(
+        self,
+        volume: Any,
+        model: PathLike = DEFAULT_MODEL,
+        confidence: float = DEFAULT_CONFIDENCE,
+        leniency: float = DEFAULT_LENIENCY,
+        phase: str | None = None,
+        *,
+        es_volume: Any = None,
+        ed_frame: int | None = None,
+        es_frame: int | None = None,
+        height_cm: float | None = None,
+        weight_kg: float | None = None,
+        device: str = "auto",
+        progress: Progress = unwatched,
+    ) -> Reading:
+        """Segment a volume or a sequence and draw the result, in place of this volume's earlier one.
+
+        With `es_volume`, `volume` is ED. A failure removes the earlier result too; `Cancelled` leaves it.
+        """
+        sources = [scans.shown_volume(node) for node in ([volume] if es_volume is None else [volume, es_volume])]
+        with self._working(sources):
+            try:
+                inputs = [scans.scan_of(source).with_body(height_cm, weight_kg) for source in sources]
+                grid, loaded = grid_of(sources[0]), models.load(model, device)
+                if not all(np.allclose(scan.grid.affine, inputs[0].grid.affine, atol=0.01) for scan in inputs):
+                    raise InputError(
+                        _("The ED and the ES volume lie on different grids. Choose two frames of one cine.")
+                    )
+                loaded.check(confidence, leniency, phase, cine=len(inputs) > 1 or inputs[0].is_cine)
+                requirements.ensure()
+                if len(inputs) > 1:
+                    prediction: Any = loaded.predict_pair(inputs[0], inputs[1], progress)
+                else:
+                    prediction = loaded.predict(
+                        inputs[0], phase, ed_frame=ed_frame, es_frame=es_frame, progress=progress
+                    )
+                shown = shown_volumes(loaded.bounds(prediction, confidence, leniency), inputs)
+            except Cancelled:
+                raise
+            except Exception:
+                readings().remove(sources[0])
+                raise
+        earlier = readings().of(sources[0])
+        if earlier:
+            earlier.masks.release_edits()
+        edits = earlier.masks.edits() if earlier else []
+        readings().remove(sources[0])
+        reading = Reading.create(sources, Stored(loaded, prediction, shown, grid), confidence, leniency)
+        reading.masks.remember(edits)
+        readings().add(reading)
+        readings().show_only(reading)
+        return reading
+
+    def reading(self, volume: Any) -> Reading | None:
+        """This volume's result, from a run or from an opened scene."""
+        return readings().of(scans.shown_volume(volume))
+
+    def batch(
+        self,
+        cases: PathLike | Sequence[Any],
+        out: PathLike | None = None,
+        model: PathLike = DEFAULT_MODEL,
+        confidence: float = DEFAULT_CONFIDENCE,
+        leniency: float = DEFAULT_LENIENCY,
+        phase: str | None = None,
+        *,
+        device: str = "auto",
+        progress: Progress | None = None,
+    ) -> Any:
+        """A table node with a row for each case of a folder, a case list or a list of nodes.
+
+        With `out`, the files of `conformalseg batch` are written there. Without `progress`, it prints its own.
+        """
+        options: dict[str, Any] = {}
+        if isinstance(cases, str | os.PathLike):
+            listed = read_cases(cases).cases
+        else:
+            volumes = {Path(str(number)): scans.shown_volume(node) for number, node in enumerate(cases)}
+            listed = tuple(Case(volume.GetName(), key) for key, volume in volumes.items())
+            options["read"] = lambda case: scans.scan_of(volumes[case.image])
+        with self._working([]):
+            loaded = models.load(model, device)
+            requirements.ensure()
+            rows = batch(
+                loaded, listed, out, confidence, leniency, phase, progress or _printing(len(listed)), **options
+            )
+        name = slicer.mrmlScene.GenerateUniqueName("ConformalSeg batch")
+        return tables.fill_table(slicer.mrmlScene.AddNewNodeByClass("vtkMRMLTableNode", name), rows)
+
+    def cancel(self) -> None:
+        """Make the running call raise `Cancelled`."""
+        worker().cancel()
+
+    def warm(self, model: PathLike = DEFAULT_MODEL, device: str = "auto") -> None:
+        """Get the worker ready in the background. It installs nothing."""
+        if not Logic.busy and not requirements.missing():
+            worker().warm(models.load(model, device))
+
+    def models(self) -> list[str]:
+        return list(models.available())
+
+    def add_model(self, source: PathLike) -> str:
+        """Copy a model from a folder or a zip, verify it, and return the name that it is offered by."""
+        folder = install_model(Path(source), models.added_folder())
+        return next(name for name, each in models.available().items() if each == folder)
+
+    @contextmanager
+    def _working(self, sources: list[Any]) -> Iterator[None]:
+        """One run at a time, which ends if its volume is deleted or the scene is closed."""
+        if Logic.busy:
+            raise InputError(_("ConformalSeg is still working. Wait for it, or cancel it."))
+
+        def node_removed(*_arguments: Any) -> None:
+            if any(source.GetScene() is None for source in sources):
+                self.cancel()
+
+        scene = slicer.mrmlScene
+        observers = [
+            scene.AddObserver(scene.NodeRemovedEvent, node_removed),
+            scene.AddObserver(scene.StartCloseEvent, lambda *_arguments: self.cancel()),
+        ]
+        Logic.busy = True
+        try:
+            yield
+        finally:
+            Logic.busy = False
+            for observer in observers:
+                scene.RemoveObserver(observer)
+
+
+def _printing(cases: int) -> Progress:
+    printed = 0
+
+    def progress(done: float) -> None:
+        nonlocal printed
+        if (finished := int(done * cases + 1e-9)) > printed:
+            printed = finished
+            print(_("ConformalSeg: {finished} of {cases} cases").format(finished=finished, cases=cases))
+
+    return progress

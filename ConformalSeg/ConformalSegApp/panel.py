@@ -1,0 +1,293 @@
+"""The panel's controls, wired to the logic."""
+
+import logging
+from collections.abc import Callable
+from typing import Any
+
+import qt
+import slicer
+from slicer.i18n import tr as _
+
+from ConformalSegApp import models, requirements
+from ConformalSegApp.logic import Logic
+from ConformalSegApp.reading import Reading
+from ConformalSegApp.readings import readings
+from ConformalSegApp.result_view import ResultView, say, silently
+from ConformalSegApp.scans import OUTPUT, SUGGESTED_MODEL, browser_of
+from ConformalSegApp.sliders import Sliders
+from ConformalSegApp.worker import WorkerError
+from ConformalSegLib.cases import PHASES
+from ConformalSegLib.errors import Cancelled, InputError, SeveralStacks
+
+DEVICES = ("auto", "cpu")
+
+
+class Panel:
+    def __init__(self, ui: Any, logic: Logic) -> None:
+        self.ui, self._logic = ui, logic
+        self.view, self._sliders = ResultView(ui), Sliders(ui)
+        self._running = self._live = False
+        self._current = True
+        self._framed: object = None  # the cycle whose frames the spin boxes were set from
+        for selector in (ui.volumeSelector, ui.esVolumeSelector):
+            selector.setMRMLScene(slicer.mrmlScene)
+        self._list_models()
+        actions: list[tuple[Any, str, Callable[[], object]]] = [
+            (ui.volumeSelector, "currentNodeIDChanged(QString)", self._volume_chosen),
+            (ui.modelBox, "currentIndexChanged(int)", self._model_chosen),
+            (ui.deviceBox, "currentIndexChanged(int)", self._model_chosen),
+            (ui.phaseBox, "currentIndexChanged(int)", self._phase_chosen),
+            (ui.confidenceSlider, "valueChanged(int)", lambda: self._update(confidence=self._sliders.confidence)),
+            (ui.leniencySlider, "valueChanged(int)", lambda: self._update(leniency=self._sliders.leniency)),
+            (ui.structureBox, "currentIndexChanged(int)", lambda: self._update(structure=ui.structureBox.currentText)),
+            (ui.heatMapBox, "toggled(bool)", lambda: self._update(heat_map=ui.heatMapBox.checked)),
+            (ui.surfacesBox, "toggled(bool)", lambda: self._update(surfaces=ui.surfacesBox.checked)),
+        ]
+        clicks: dict[str, Callable[[], object]] = {
+            "apply": self._apply,
+            "cancel": logic.cancel,
+            "openFile": lambda: self._open(self._ask_file(_("Open a scan"), "*")),
+            "openFolder": lambda: self._open(self._ask_folder(_("Open a DICOM folder"))),
+            "addZip": lambda: self._add_model(self._ask_file(_("Add a model"), "*.zip")),
+            "addFolder": lambda: self._add_model(self._ask_folder(_("Add a model"))),
+            "restore": lambda: readings().show_only(self.reading),
+            "showEd": self._with_reading(lambda reading: reading.show_phase("ED")),
+            "showEs": self._with_reading(lambda reading: reading.show_phase("ES")),
+            "confirm": self._with_reading(self._confirm),
+            "nextSlice": self._with_reading(self._next_slice),
+            "edit": self._with_reading(self._edit),
+            "report": self._with_reading(self._save_report),
+        }
+        actions += [(getattr(ui, f"{name}Button"), "clicked()", action) for name, action in clicks.items()]
+        for widget, signal, action in actions:
+            if not widget.connect(signal, lambda *_arguments, action=action: self._guarded(action)):
+                raise RuntimeError(f"{widget.objectName} has no signal {signal}")
+        readings().listeners.append(self._changed)
+        self._report()
+        self._guarded(self._volume_chosen)
+
+    @property
+    def reading(self) -> Reading | None:
+        return None if self._running else readings().of(self.ui.volumeSelector.currentNode())
+
+    def enter(self) -> None:
+        self._guarded(self._model_chosen)
+        if missing := requirements.missing():
+            text = _("The first Apply will ask to install {packages}. Nothing else needs the internet.")
+            say(self.ui.statusLabel, text.format(packages=", ".join(missing)))
+
+    def close(self) -> None:
+        self._logic.cancel()
+        if self._changed in readings().listeners:
+            readings().listeners.remove(self._changed)
+
+    def _guarded(self, action: Callable[[], object]) -> None:
+        """An exception in a slot would reach only the log."""
+        try:
+            action()
+        except Cancelled:
+            self._report(status=_("Cancelled. This is the earlier result.") if self.reading else _("Cancelled."))
+        except (InputError, WorkerError, OSError) as error:
+            self._report(error=str(error))
+        except Exception as error:
+            self._report(error=_("Something went wrong: {error!r}. The log has the details.").format(error=error))
+            raise
+
+    def _report(self, status: str = "", error: str = "") -> None:
+        say(self.ui.statusLabel, status)
+        say(self.ui.errorLabel, error)
+        if error:
+            logging.warning(error)
+
+    def _with_reading(self, action: Callable[[Reading], object]) -> Callable[[], object]:
+        return lambda: self.reading and action(self.reading)
+
+    def _changed(self) -> None:
+        """A result was made, changed or opened, or another scan came on view. The panel is about what is on view."""
+        volume, selector = readings().volume_on_view(), self.ui.volumeSelector
+        if (
+            not self._running
+            and volume
+            and volume not in (selector.currentNode(), self.ui.esVolumeSelector.currentNode())
+        ):
+            with silently(selector):
+                selector.setCurrentNodeID(volume.GetID())
+            self._take_options(volume)
+        self._refresh()
+
+    def _refresh(self) -> None:
+        ui, reading = self.ui, self.reading
+        ui.inputPane.enabled = ui.optionsGroup.enabled = ui.boundsGroup.enabled = not self._running
+        ui.applyButton.enabled = not self._running and ui.volumeSelector.currentNode() is not None
+        ui.progressBar.visible = ui.cancelButton.visible = self._running
+        if reading and not self._live:
+            self._current = reading.is_current()
+        if reading:
+            self._sliders.follow(reading)
+            self._follow_frames(reading)
+        self.view.show(reading, self._current)
+
+    def _follow_frames(self, reading: Reading) -> None:
+        ui, cycle, phases = self.ui, reading.result.cycle, [masks.prediction.phase for masks in reading.result.masks]
+        with silently(ui.phaseBox):
+            ui.phaseBox.currentIndex = (None, *PHASES).index(phases[0]) if len(phases) == 1 else 0
+        if cycle and cycle is not self._framed:
+            self._framed = cycle
+            for box, frame in zip((ui.edFrameBox, ui.esFrameBox), cycle.frames.values(), strict=True):
+                box.maximum = len(cycle.classes)
+                box.value = frame
+
+    def _list_models(self, chosen: str | None = None) -> None:
+        box, sound = self.ui.modelBox, models.sound()
+        with silently(box):
+            box.clear()
+            for name in self._logic.models():
+                synthetic = name in sound and sound[name].description.synthetic
+                box.addItem(_("{name} (synthetic)").format(name=name) if synthetic else name, name)
+            box.currentIndex = max(box.findData(chosen), 0)
+
+    @property
+    def _model(self) -> str:
+        return self.ui.modelBox.itemData(self.ui.modelBox.currentIndex)
+
+    @property
+    def _phases(self) -> tuple[str | None, ...]:
+        volume = self.ui.volumeSelector.currentNode()
+        if self.ui.esVolumeSelector.currentNode() or (volume and browser_of(volume)):
+            return PHASES
+        return ((None, *PHASES)[self.ui.phaseBox.currentIndex],)
+
+    def _take_options(self, volume: Any) -> None:
+        """What was said of one scan must not carry over to the next."""
+        ui, reading = self.ui, readings().of(volume)
+        partner = reading.sources[1] if reading and len(reading.sources) > 1 else None
+        with silently(ui.phaseBox, ui.modelBox):
+            ui.phaseBox.currentIndex = 0
+            ui.esVolumeSelector.setCurrentNodeID(partner.GetID() if partner else "")
+            ui.heightBox.value = getattr(reading and reading.stored.prediction, "height_cm", None) or 0
+            ui.weightBox.value = getattr(reading and reading.stored.prediction, "weight_kg", None) or 0
+            suggested = (
+                models.name_of(reading.stored.model) if reading else volume and volume.GetAttribute(SUGGESTED_MODEL)
+            )
+            if (index := ui.modelBox.findData(suggested)) >= 0:
+                ui.modelBox.currentIndex = index
+
+    def _volume_chosen(self) -> None:
+        if self._running or slicer.mrmlScene.IsBatchProcessing():
+            return
+        volume = self.ui.volumeSelector.currentNode()
+        self._report()
+        self._take_options(volume)
+        if volume and volume.GetImageData() and not volume.GetAttribute(OUTPUT):
+            slicer.util.setSliceViewerLayers(background=volume)
+            readings().show_only(self.reading)
+        self._refresh()
+
+    def _model_chosen(self) -> None:
+        self._report()
+        self._refresh()
+        if not self.reading:
+            self._sliders.offer(models.load(self._model).require_calibration(), self._phases)
+        self._logic.warm(self._model, DEVICES[self.ui.deviceBox.currentIndex])
+
+    def _phase_chosen(self) -> None:
+        if (reading := self.reading) and len(reading.result.masks) == 1:
+            try:
+                reading.set_phase((None, *PHASES)[self.ui.phaseBox.currentIndex])
+            finally:
+                self._refresh()
+
+    def _update(self, **changes: Any) -> None:
+        self._sliders.label()
+        if reading := self.reading:
+            self._live = True  # a control's move cannot change the scan, so it is not compared again
+            try:
+                reading.update(**changes)
+            finally:
+                self._live = False
+
+    def _apply(self, **frames: Any) -> None:
+        ui, volume, phases = self.ui, self.ui.volumeSelector.currentNode(), self._phases
+        options: dict[str, Any] = {
+            "es_volume": ui.esVolumeSelector.currentNode(),
+            "height_cm": ui.heightBox.value or None,
+            "weight_kg": ui.weightBox.value or None,
+            "device": DEVICES[ui.deviceBox.currentIndex],
+        }
+        self._running = True
+        self._report(status=_("Segmenting..."))
+        ui.progressBar.setRange(0, 0)
+        readings().show_only(None)
+        try:
+            try:
+                self._sliders.offer(models.load(self._model).require_calibration(), phases)
+            except InputError:
+                readings().remove(volume)
+                raise
+            options |= {"confidence": self._sliders.confidence, "leniency": self._sliders.leniency}
+            phase = phases[0] if len(phases) == 1 else None
+            self._logic.run(volume, self._model, phase=phase, progress=self._progress, **options, **frames)
+            self._report()
+            ui.boundsGroup.collapsed = False
+        finally:
+            self._running = False
+            if self.reading and not self.reading.is_shown:
+                self.reading.show()
+            self._refresh()
+
+    def _progress(self, done: float) -> None:
+        self.ui.progressBar.setRange(0, 100)
+        self.ui.progressBar.value = round(100 * done)
+
+    def _confirm(self, reading: Reading) -> None:
+        """Other frames than the result's need their own samples."""
+        frames = {"ED": self.ui.edFrameBox.value, "ES": self.ui.esFrameBox.value}
+        if reading.result.cycle and frames != reading.result.cycle.frames:
+            self._apply(ed_frame=frames["ED"], es_frame=frames["ES"])
+        else:
+            reading.confirm_frames()
+
+    def _next_slice(self, reading: Reading) -> None:
+        self._report(status=_("Showing slice {number}.").format(number=reading.next_uncertain_slice()))
+
+    def _edit(self, reading: Reading) -> None:
+        copy = reading.copy_for_editing()
+        self._refresh()
+        slicer.util.selectModule("SegmentEditor")
+        editor = slicer.util.getModuleWidget("SegmentEditor").editor
+        editor.setSegmentationNode(copy)
+        editor.setSourceVolumeNode(reading.shown_source)
+
+    def _save_report(self, reading: Reading) -> None:
+        if path := qt.QFileDialog.getSaveFileName(
+            slicer.util.mainWindow(), _("Save the report"), "report.html", "*.html"
+        ):
+            reading.save_report(path)
+            self._report(status=_("Saved {path}").format(path=path))
+
+    def _ask_file(self, title: str, pattern: str) -> str:
+        return qt.QFileDialog.getOpenFileName(slicer.util.mainWindow(), title, "", pattern)
+
+    def _ask_folder(self, title: str) -> str:
+        return qt.QFileDialog.getExistingDirectory(slicer.util.mainWindow(), title)
+
+    def _open(self, path: str) -> None:
+        if not path:
+            return
+        try:
+            volume = self._logic.load(path)
+        except SeveralStacks as several:
+            dialog = qt.QInputDialog(slicer.util.mainWindow())
+            dialog.setLabelText(_("This folder holds several stacks. Choose one:"))
+            choices = [f"{number}: {choice}" for number, choice in enumerate(several.choices, 1)]
+            dialog.setComboBoxItems(choices)
+            if not dialog.exec_():
+                return
+            volume = self._logic.load(path, choices.index(dialog.textValue()) + 1)
+        self.ui.volumeSelector.setCurrentNodeID(volume.GetID())
+        self._volume_chosen()
+
+    def _add_model(self, path: str) -> None:
+        if path:
+            self._list_models(self._logic.add_model(path))
+            self._model_chosen()

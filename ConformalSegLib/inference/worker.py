@@ -1,0 +1,113 @@
+"""The child process that keeps a model warm for Slicer.
+
+Requests come as folders in a private mailbox, because Slicer's Python launcher need not pass on
+standard input. Deleting a request cancels it. Answers are JSON lines on standard output, and the
+worker ends when nobody reads them.
+"""
+
+import json
+import os
+import shutil
+import time
+import traceback
+from pathlib import Path
+from typing import Any, TextIO
+
+import numpy as np
+
+from ConformalSegLib.errors import Cancelled, InputError
+from ConformalSegLib.files import write_json
+from ConformalSegLib.model import Model
+from ConformalSegLib.prediction import Progress
+from ConformalSegLib.scan import Grid, Scan
+
+REQUEST, SCAN, ANSWER = "request.json", "scan.npz", "answer.npz"
+POLL_SECONDS, HEARTBEAT_SECONDS = 0.01, 1.0
+
+
+def post(folder: Path, task: str, model: Model, scan: Scan | None = None) -> None:
+    """Leave a request: "warm", "predict" or "track"."""
+    folder.mkdir()
+    if scan is not None:
+        np.savez(folder / SCAN, voxels=scan.voxels, affine=scan.grid.affine, source=scan.source)
+    request = {"task": task, "model": str(model.folder), "sha256": model.description.sha256, "device": model.device}
+    write_json(folder / REQUEST, request)
+
+
+class Server:
+    def __init__(self, mailbox: Path, output: TextIO) -> None:
+        self._mailbox, self._output = mailbox, output
+        self._model: Model | None = None
+
+    def say(self, **message: Any) -> None:
+        print(json.dumps(message), file=self._output, flush=True)
+
+    def run(self) -> None:
+        said_at = -HEARTBEAT_SECONDS
+        while self._mailbox.exists():
+            if time.monotonic() - said_at > HEARTBEAT_SECONDS:
+                self.say(pid=os.getpid())
+                said_at = time.monotonic()
+            for request in sorted(self._mailbox.glob(f"*/{REQUEST}")):
+                self._answer(request)
+            time.sleep(POLL_SECONDS)
+
+    def _answer(self, request: Path) -> None:
+        def tell(**message: Any) -> None:
+            self.say(id=request.parent.name, **message)
+
+        def progress(done: float) -> None:
+            if not request.exists():
+                raise Cancelled
+            tell(progress=done)
+
+        outcome: dict[str, Any] = {"done": True}
+        try:
+            self._work(request, progress)
+        except (Cancelled, InputError) as error:
+            outcome = {"error": str(error)}
+        except Exception as error:
+            traceback.print_exc()
+            outcome = {"error": f"The segmentation failed: {type(error).__name__}: {error}", "restart": True}
+        request.unlink(missing_ok=True)
+        tell(**outcome)
+
+    def _work(self, path: Path, progress: Progress) -> None:
+        request = json.loads(path.read_bytes())
+        model = self._loaded(request)
+        if request["task"] == "warm":
+            noise = np.random.default_rng(0).random((3, 32, 32))
+            model.predictor.predict(Scan(noise, Grid.of(noise.shape, (5, 1, 1))), progress)
+            return
+        with np.load(path.with_name(SCAN)) as stored:
+            voxels = stored["voxels"]
+            scan = Scan(voxels, Grid(voxels.shape[-3:], stored["affine"]), str(stored["source"]))
+        if request["task"] == "track":
+            np.savez(path.with_name(ANSWER), classes=model.predictor.track(scan, progress))
+        else:
+            model.predictor.predict(scan, progress).save(path.with_name(ANSWER))
+
+    def _loaded(self, request: dict[str, Any]) -> Model:
+        model = self._model
+        if model is None or (model.description.sha256, model.device) != (request["sha256"], request["device"]):
+            try:
+                import torch  # noqa: F401
+            except Exception as error:
+                raise ImportError(
+                    f"PyTorch could not be loaded ({error}). Reinstall it with Slicer's PyTorch extension."
+                ) from error
+            model = self._model = Model.load(Path(request["model"]), request["device"], calibrated=False)
+        return model
+
+
+def serve(mailbox: str) -> None:
+    # Whatever a library prints goes to standard error, away from the answers.
+    output = os.fdopen(os.dup(1), "w", encoding="ascii")
+    os.dup2(2, 1)
+    try:
+        Server(Path(mailbox), output).run()
+    except OSError:
+        traceback.print_exc()
+    finally:
+        shutil.rmtree(mailbox, ignore_errors=True)
+        os._exit(0)

@@ -1,0 +1,215 @@
+"""The few parts of the desktop application that no package carries. docs/development.md lists their sources.
+
+Each takes only the arguments, and has only the members, that Slicer's own has.
+"""
+
+import importlib.metadata
+import sys
+import unittest
+from pathlib import Path
+from types import ModuleType, SimpleNamespace
+
+import qt
+import slicer
+from packaging.requirements import Requirement
+
+calls = []  # what was asked of the application, for tests to look at
+
+
+class NodeComboBox(qt.QWidget):
+    """qMRMLNodeComboBox."""
+
+    PROPERTIES = frozenset({"nodeTypes", "showChildNodeTypes", "noneEnabled", "addEnabled", "removeEnabled"})
+    currentNodeIDChanged = qt.Signal(str)
+
+    def __init__(self, parent):
+        super().__init__(parent)
+        self._box, self._current = qt.QComboBox(), ""
+        qt.QHBoxLayout(self).addWidget(self._box)
+        self.layout().setContentsMargins(0, 0, 0, 0)
+
+    def setMRMLScene(self, scene):
+        self._scene = scene
+        for event in (scene.NodeAddedEvent, scene.NodeRemovedEvent, scene.EndBatchProcessEvent):
+            scene.AddObserver(event, lambda *_: self._list())
+        self._list()
+
+    def currentNode(self):
+        return self._scene.GetNodeByID(self._current) if self._current else None
+
+    def setCurrentNodeID(self, nodeID):
+        self._select(nodeID if nodeID in self._offered() else "")
+
+    def _offered(self):
+        assert self.property("showChildNodeTypes") is False
+        types = self.property("nodeTypes")
+        nodes = (node for kind in types for node in slicer.util.getNodesByClass(kind))
+        return [node.GetID() for node in nodes if node.GetClassName() in types and not node.GetHideFromEditors()]
+
+    def _list(self):
+        if self._current not in (offered := self._offered()):
+            self._select("" if self.property("noneEnabled") or not offered else offered[0])
+
+    def _select(self, node_id):
+        changed, self._current = node_id != self._current, node_id
+        self._box.clear()
+        self._box.addItem(self.currentNode().GetName() if node_id else "None")
+        if changed:
+            self.currentNodeIDChanged.emit(node_id)
+
+
+class CollapsibleButton(qt.QGroupBox):
+    """ctkCollapsibleButton."""
+
+    PROPERTIES = frozenset({"text", "collapsed"})
+
+    def __setattr__(self, name, value):
+        if name in self.PROPERTIES:
+            self.setProperty(name, value)
+        else:
+            qt.QGroupBox.__setattr__(self, name, value)
+
+    def event(self, event):
+        if event.type() in (qt.QEvent.DynamicPropertyChange, qt.QEvent.Polish) and self.layout():
+            collapsed = self.property("collapsed")
+            self.title = f"{'▸' if collapsed else '▾'} {self.property('text')}"
+            self.maximumHeight = 22 if collapsed else 16777215
+            for child in self.children():
+                if child.isWidgetType():
+                    child.visible = not collapsed
+        return qt.QGroupBox.event(self, event)
+
+
+WIDGETS = {"qMRMLNodeComboBox": NodeComboBox, "ctkCollapsibleButton": CollapsibleButton}
+_alive = []  # a Python subclass lasts only as long as its wrapper
+
+
+class UiLoader(qt.QUiLoader):
+    def createWidget(self, class_name, parent, name):
+        if class_name not in WIDGETS:
+            return _QUiLoader.createWidget(self, class_name, parent, name)
+        _alive.append(WIDGETS[class_name](parent))
+        _alive[-1].objectName = name
+        return _alive[-1]
+
+
+_QUiLoader = qt.QUiLoader
+
+
+class ScriptedLoadableModule:
+    def __init__(self, parent):
+        self.parent, self.moduleName = parent, type(self).__name__
+
+    def resourcePath(self, filename):
+        return str(Path(self.parent.path).parent / "Resources" / filename)
+
+
+class ScriptedLoadableModuleWidget:
+    def __init__(self, parent):
+        self.parent, self.layout, self.moduleName = parent, parent.layout(), type(self).__name__.removesuffix("Widget")
+
+    def setup(self):
+        pass
+
+    def resourcePath(self, filename):
+        return str(Path(slicer.util.modulePath(self.moduleName)).parent / "Resources" / filename)
+
+
+class ScriptedLoadableModuleLogic:
+    def __init__(self, parent=None):
+        self.moduleName = type(self).__name__.removesuffix("Logic")
+
+
+class ScriptedLoadableModuleTest(unittest.TestCase):
+    def delayDisplay(self, message, requestedDelay=None, msec=None):
+        calls.append(("delayDisplay", message))
+
+
+def pip_check(req):
+    requirement = Requirement(req)
+    try:
+        return requirement.specifier.contains(importlib.metadata.version(requirement.name), prereleases=True)
+    except importlib.metadata.PackageNotFoundError:
+        return False
+
+
+def pip_ensure(
+    requirements, constraints=None, skip_packages=None, prompt_install=True, prompt_restart=True, requester=None
+):
+    """As when the user declines."""
+    if missing := [each for each in requirements if not slicer.packaging.pip_check(each)]:
+        calls.append(("pip_ensure", missing, Path(constraints).read_text(), prompt_install))
+        raise RuntimeError("User declined package installation")
+
+
+def register_sample(
+    category="Custom",
+    sampleName=None,
+    uris=None,
+    fileNames=None,
+    nodeNames=None,
+    customDownloader=None,
+    thumbnailFileName=None,
+):
+    assert isinstance(uris, str | list | tuple), "SampleDataSource cannot iterate over None"
+    assert Path(thumbnailFileName).is_file()
+    source = SimpleNamespace(sampleName=sampleName, customDownloader=customDownloader)
+    slicer.modules.sampleDataSources.setdefault(category, []).append(source)
+
+
+class SegmentEditor:
+    """qMRMLSegmentEditorWidget."""
+
+    def setSegmentationNode(self, node):
+        calls.append(("setSegmentationNode", node))
+
+    def setSourceVolumeNode(self, node):
+        calls.append(("setSourceVolumeNode", node))
+
+
+def translate(context, text):
+    return qt.QCoreApplication.translate(context, text)
+
+
+def _module(name, **members):
+    module = sys.modules[name] = ModuleType(name)
+    vars(module).update(members)
+    if name.startswith("slicer."):
+        setattr(slicer, name.removeprefix("slicer."), module)
+
+
+def install():
+    """Call after `headless.start`."""
+    qt.QUiLoader = UiLoader
+    bases = (
+        ScriptedLoadableModule,
+        ScriptedLoadableModuleWidget,
+        ScriptedLoadableModuleLogic,
+        ScriptedLoadableModuleTest,
+    )
+    _module("slicer.ScriptedLoadableModule", **{base.__name__: base for base in bases})
+    _module("slicer.i18n", translate=translate, tr=lambda text: translate("ConformalSeg", text))
+    _module("slicer.packaging", pip_check=pip_check, pip_ensure=pip_ensure)
+    _module("SampleData", SampleDataLogic=SimpleNamespace(registerCustomSampleDataSource=register_sample))
+    slicer.modules.sampleDataSources = {}
+    slicer.app.topLevelWidgets = qt.QApplication.topLevelWidgets
+    widgets = {"SegmentEditor": SimpleNamespace(editor=SegmentEditor())}
+    slicer.util.getModuleWidget = widgets.__getitem__
+    slicer.util.selectModule = lambda module: calls.append(("selectModule", module))
+    return widgets
+
+
+def open_module(widgets):
+    """Load the module and open its panel, in the order in which Slicer does."""
+    import ConformalSeg
+
+    slicer.modules.conformalseg = SimpleNamespace(path=ConformalSeg.__file__)
+    ConformalSeg.ConformalSeg(slicer.modules.conformalseg).setup()
+    parent = qt.QWidget()
+    qt.QVBoxLayout(parent)
+    widget = widgets["ConformalSeg"] = ConformalSeg.ConformalSegWidget(parent)
+    widget.setup()
+    parent.resize(440, 200)
+    parent.show()
+    widget.enter()
+    return widget

@@ -1,0 +1,126 @@
+import json
+
+import numpy as np
+import pytest
+from mapie.regression import SplitConformalRegressor
+from sklearn.base import BaseEstimator, RegressorMixin
+
+from ConformalSegLib import InputError
+from ConformalSegLib.conformal.calibration import Calibration, Record
+from ConformalSegLib.conformal.quantities import cine_quantities, volume_quantities
+from ConformalSegLib.conformal.ranks import conformal_rank, exact
+from ConformalSegLib.conformal.volumes import SCALES
+
+NAMES = ["RV", "MYO", "LV"]
+LV = volume_quantities(NAMES)[2]
+
+
+def record(random, phase=None, noise=1.0, rounded=False):
+    true = random.uniform(60, 200, 3) * (0.3 if phase == "ES" else 1)
+    variance = random.uniform(0.5, 6, 3)
+    predicted = np.maximum(true + 3 * noise * np.sqrt(variance) * random.standard_normal(3), 0)
+    if rounded:
+        true, predicted, variance = true.round(-2), predicted.round(-2), variance * 0
+    scores = noise * random.standard_normal((2, 3, 1)).astype(np.float32)
+    return Record(phase, noise, true, predicted, variance, *scores)
+
+
+def calibration(patients, scale="variance"):
+    return Calibration("sha", tuple(patients), np.full(3, 100.0), {}, scale, (0,))
+
+
+def covered(patients, quantity, pick, confidence, scale="variance"):
+    """How many patients lie in the interval from all the others."""
+    count = 0
+    for new, patient in enumerate(patients):
+        scans = pick(patient)
+        lower, upper = calibration(patients[:new] + patients[new + 1 :], scale).interval(
+            quantity, scans, exact(confidence)
+        )
+        count += lower - 1e-9 <= quantity.value(np.array([scan.true_ml for scan in scans])) <= upper + 1e-9
+    return count
+
+
+class FirstColumn(RegressorMixin, BaseEstimator):
+    def fit(self, X, y):
+        self.fitted_ = True
+        return self
+
+    def predict(self, X):
+        return X[:, 0]
+
+
+@pytest.mark.parametrize("scale", SCALES)
+@pytest.mark.parametrize(("patients", "confidence"), [(30, 0.9), (30, 0.8), (47, 0.95), (100, 0.9)])
+def test_intervals_equal_mapies_on_the_same_scores(scale, patients, confidence):
+    random = np.random.default_rng(patients)
+    *seen, new = (record(random) for _ in range(patients + 1))
+    ours = calibration([(each,) for each in seen], scale)
+    values, scales = np.array([ours.estimate(LV, [each]) for each in (*seen, new)]).T
+    scaled, truths = (values / scales)[:, None], np.array([each.true_ml[2] for each in seen]) / scales[:-1]
+    mapie = SplitConformalRegressor(FirstColumn().fit(None, None), confidence, prefit=True).conformalize(
+        scaled[:-1], truths
+    )
+    expected = mapie.predict_interval(scaled[-1:])[1].ravel() * scales[-1]
+    np.testing.assert_allclose(ours.interval(LV, [new], exact(confidence)), expected)
+
+
+@pytest.mark.parametrize("scale", SCALES)
+def test_each_quantity_of_a_cine_covers_exactly_its_rank(scale):
+    random = np.random.default_rng(0)
+    patients = [(record(random, "ED"), record(random, "ES")) for _ in range(21)]
+    for quantity in cine_quantities(NAMES):
+        assert covered(patients, quantity, list, 0.8, scale) == conformal_rank(20, exact(0.8)), quantity.name
+
+
+@pytest.mark.parametrize("scale", SCALES)
+def test_ties_and_empty_structures_only_add_coverage(scale):
+    random = np.random.default_rng(2)
+    patients = [(record(random, "ES", noise=3, rounded=True),) for _ in range(10)]
+    assert any(patient[0].volume_ml[2] == 0 for patient in patients)
+    assert covered(patients, LV, list, 0.9, scale) >= 9
+
+
+def test_a_stated_phase_uses_its_own_scores_and_an_unknown_one_the_worst():
+    random = np.random.default_rng(3)
+    patients = [(record(random, "ED", noise=0.2), record(random, "ES", noise=2)) for _ in range(30)]
+    ours, new = calibration(patients), record(random)
+    widths = {
+        phase: np.ptp(ours.interval(LV, [Record(phase, *list(vars(new).values())[1:])], exact(0.9)))
+        for phase in ("ED", "ES", None)
+    }
+    assert 3 * widths["ED"] < widths["ES"] <= widths[None]
+    (lower, upper), (any_lower, any_upper) = (ours.mask_thresholds(phase, exact(0.8), 0) for phase in ("ED", None))
+    assert (any_lower > lower).all() and (any_upper < upper).all()
+
+
+def test_a_patient_counts_once_and_only_for_phases_that_they_have():
+    random = np.random.default_rng(4)
+    both, ed_only = ([tuple(record(random, p) for p in phases) for _ in range(5)] for phases in (("ED", "ES"), ("ED",)))
+    ours = calibration(both + ed_only)
+    assert [ours.count(phases) for phases in (["ED"], ["ES"], [None], ["ED", "ES"])] == [10, 5, 5, 5]
+    assert calibration([(record(random), record(random))] * 3).count([None]) == 3
+
+
+def test_gradients_match_the_formulas():
+    volumes = np.array([[150.0, 110, 140], [70, 115, 55]])
+    for quantity in cine_quantities(NAMES):
+        for index in quantity.inputs:
+            step = np.zeros_like(volumes)
+            step[index] = 1
+            slope = (quantity.value(volumes + 1e-5 * step) - quantity.value(volumes)) / 1e-5
+            assert quantity.scale(volumes, step) == pytest.approx(abs(slope), rel=1e-4)
+
+
+def test_a_leniency_between_the_stored_ones_takes_the_stricter(model):
+    ours = model.calibration
+    stored = [ours.leniencies_per_mille[ours.leniency_index(each)] for each in (0, 0.0009, 0.05, 0.059, 0.29, 0.3)]
+    assert stored == [0, 0, 50, 50, 290, 300]
+    for leniency in (-0.01, 0.31, 5, float("nan")):
+        with pytest.raises(InputError, match="leniency"):
+            ours.leniency_index(leniency)
+
+
+def test_json_keeps_every_score(model):
+    again = Calibration.from_json(json.loads(json.dumps(model.calibration.to_json())), "copy")
+    assert again.to_json() == model.calibration.to_json()
