@@ -1,6 +1,6 @@
 """MRI segmentation with conformal volume intervals and masks. Research software, not a medical device."""
 
-from ConformalSegLib.batching import batch
+from ConformalSegLib.cohort import batch
 from ConformalSegLib.errors import InputError
 from ConformalSegLib.io.cases import read_cases
 from ConformalSegLib.io.results import write_result

@@ -4,12 +4,12 @@ import math
 from collections.abc import Sequence
 from fractions import Fraction
 
-import numpy as np
-
+from ConformalSegLib.conformal.applicability import geometry_of
 from ConformalSegLib.conformal.calibration import Calibration
 from ConformalSegLib.conformal.masks import bounded
 from ConformalSegLib.conformal.quantities import cine_quantities, volume_quantities
 from ConformalSegLib.conformal.ranks import each_side, exact, patients_needed
+from ConformalSegLib.conformal.records import Sizes
 from ConformalSegLib.description import Description
 from ConformalSegLib.errors import InputError
 from ConformalSegLib.prediction import CinePrediction, Prediction
@@ -40,49 +40,48 @@ def bounds(
     leniency: float,
 ) -> Result:
     cine = prediction if isinstance(prediction, CinePrediction) else None
-    scans, names = prediction.volumes, model.structure_names
+    scans, names, domain = prediction.volumes, model.structure_names, model.domain
     if any(scan.model_sha256 != model.sha256 for scan in scans):
         raise InputError(
             f"This prediction was not made by {model.name}, so its calibration does not apply. Predict again."
         )
-    phases = [scan.phase for scan in scans]
+    phases, sizes = [scan.phase for scan in scans], list(map(Sizes.predicted, scans))
     check_support(calibration, phases, confidence, leniency)
     level, patients = exact(confidence), calibration.count(phases)
 
-    objections = [text for scan in scans for text in model.domain.objections(scan, names, calibration)]
-    cautions = [text for scan in scans for text in (*scan.notes, *model.domain.cautions(scan))]
-    if cine and not objections and cine.es.volume_ml[names.index("LV")] >= cine.ed.volume_ml[names.index("LV")]:
-        objections.append("Its LV is no smaller at ES than at ED: the two may be swapped.")
+    objections = [
+        text
+        for scan in scans
+        for text in domain.objections(
+            geometry_of(scan.grid), scan.volume_ml, domain.strangeness(scan), names, calibration
+        )
+    ] or pair_objections(sizes, names)
+    cautions = [text for scan in scans for text in (*scan.notes, *domain.cautions(scan))]
     if cine and cine.cycle and len(cine.cycle.classes) < FEW_FRAMES:
         cautions.append(f"The cine has only {len(cine.cycle.classes)} frames, which may miss the true ED and ES.")
 
-    measurements = {}
-    for quantity in (cine_quantities if cine else volume_quantities)(names):
-        lower, upper = (None, None) if objections else calibration.interval(quantity, scans, level)
-        if lower is not None and upper is not None and not math.isfinite(upper - lower):
-            lower = upper = None
-            cautions.append(f"{quantity.name} has no interval: it was undefined for too many calibration patients.")
-        measurements[quantity.name] = Measurement(calibration.estimate(quantity, scans)[0], lower, upper, quantity.unit)
-    area_m2 = _body_surface_m2(cine)
-    if area_m2:
-        measurements |= {f"{name}_index": m.per(area_m2, "m2") for name, m in measurements.items() if m.unit != "%"}
-
+    area_m2 = body_surface_m2(cine.height_cm, cine.weight_kg) if cine else None
+    measurements = measure(calibration, names, sizes, None if objections else level, area_m2)
     needed = patients_needed(each_side(level))
-    if not objections and patients < needed:
-        cautions.append(
-            f"No lower or upper mask: at {percent(confidence)} they need {needed} calibration patients, "
-            f"and this model has {patients}."
-        )
+    if not objections:
+        unbounded = (name for name, each in measurements.items() if each.lower is None)
+        cautions += [
+            f"{name} has no interval: it was undefined for too many calibration patients." for name in unbounded
+        ]
+        if patients < needed:
+            cautions.append(
+                f"No lower or upper mask: at {percent(confidence)} they need {needed} calibration patients, "
+                f"and this model has {patients}."
+            )
     promised = not objections and patients >= needed
-    masks = tuple(_masks(model, scan, calibration if promised else None, level, leniency) for scan in scans)
     return Result(
         model,
-        calibration.sha256,
+        calibration,
         patients,
         float(confidence),
         float(leniency),
         measurements,
-        masks,
+        tuple(_masks(model, scan, calibration if promised else None, level, leniency) for scan in scans),
         tuple(dict.fromkeys(objections)),
         tuple(dict.fromkeys(cautions)),
         cine.cycle if cine else None,
@@ -90,20 +89,45 @@ def bounds(
     )
 
 
+def pair_objections(sizes: Sequence[Sizes], structures: list[str]) -> list[str]:
+    if len(sizes) == 2 and (sizes[1].volume_ml >= sizes[0].volume_ml)[structures.index("LV")]:
+        return ["Its LV is no smaller at ES than at ED: the two may be swapped."]
+    return []
+
+
+def measure(
+    calibration: Calibration,
+    structures: list[str],
+    sizes: Sequence[Sizes],
+    level: Fraction | None,
+    area_m2: float | None,
+) -> dict[str, Measurement]:
+    """Of one volume, or of ED and ES. Without a level there are no bounds."""
+    measurements = {}
+    for quantity in (cine_quantities if len(sizes) == 2 else volume_quantities)(structures):
+        lower, upper = calibration.interval(quantity, sizes, level) if level else (math.nan, math.nan)
+        ends = (lower, upper) if math.isfinite(upper - lower) else (None, None)
+        measurements[quantity.name] = Measurement(
+            calibration.estimate(quantity, sizes)[0], ends[0], ends[1], quantity.unit
+        )
+    if area_m2:
+        measurements |= {f"{name}_index": m.per(area_m2, "m2") for name, m in measurements.items() if m.unit != "%"}
+    return measurements
+
+
+def body_surface_m2(height_cm: float | None, weight_kg: float | None) -> float | None:
+    """Mosteller's formula."""
+    return math.sqrt(height_cm * weight_kg / 3600) if height_cm and weight_kg else None
+
+
 def _masks(
     model: Description, scan: Prediction, calibration: Calibration | None, level: Fraction, leniency: float
 ) -> Masks:
-    lower: dict[str, np.ndarray] = {}
-    upper: dict[str, np.ndarray] = {}
+    lower, upper, margins_mm = {}, {}, {}
     if calibration:
-        limits = calibration.mask_thresholds(scan.phase, level, leniency)
-        for number, (name, odds, *pair) in enumerate(
-            zip(model.structure_names, scan.log_odds, *limits, strict=True), 1
-        ):
-            lower[name], upper[name] = bounded(odds, scan.classes == number, *pair)
-    return Masks(scan, model.labels_of(scan.classes), lower, upper)
-
-
-def _body_surface_m2(cine: CinePrediction | None) -> float | None:
-    """Mosteller's formula."""
-    return math.sqrt(cine.height_cm * cine.weight_kg / 3600) if cine and cine.height_cm and cine.weight_kg else None
+        inner, outer = calibration.mask_thresholds(scan.phase, level, leniency)
+        for n, name in enumerate(model.structure_names):
+            lower[name], upper[name] = bounded(scan.log_odds[n], scan.classes == n + 1, inner[n], outer[n])
+            if model.takes == "labels":
+                margins_mm[name] = max(float(inner[n]), 0.0), max(-float(outer[n]), 0.0)
+    return Masks(scan, model.labels_of(scan.classes), lower, upper, margins_mm)

@@ -2,91 +2,126 @@
 
 import logging
 import shutil
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
-from tqdm import tqdm
 
 from ConformalSegLib.card import write_card
-from ConformalSegLib.cases import Case, CaseList
-from ConformalSegLib.conformal.applicability import typical_geometry
-from ConformalSegLib.conformal.calibration import Calibration, Record
-from ConformalSegLib.conformal.volumes import DEFAULT_SCALE, SCALES
-from ConformalSegLib.description import CALIBRATION, DESCRIPTION, WEIGHTS, Description
-from ConformalSegLib.errors import InputError, choose
-from ConformalSegLib.files import new_folder, require_vacant, write_json
+from ConformalSegLib.cases import CORRECTED, Case, CaseList
+from ConformalSegLib.conformal.applicability import Domain
+from ConformalSegLib.conformal.volumes import DEFAULT_SCALE
+from ConformalSegLib.description import CALIBRATION, DESCRIPTION, WEIGHTS, Description, OutsideSettings
+from ConformalSegLib.errors import InputError
+from ConformalSegLib.files import new_folder, require_vacant, sha256_of, write_json
 from ConformalSegLib.io.scans import read_scan
-from ConformalSegLib.labelled import read_labelled
 from ConformalSegLib.model import BUNDLED, Model
-from ConformalSegLib.overlap import confusion, dice_of
-from ConformalSegLib.prediction import unwatched
+from ConformalSegLib.overlap import dice_of
+from ConformalSegLib.scan import Scan
+from ConformalSegLib.scoring import Entry, calibration_from
+from ConformalSegLib.structures import structures_from
 
 log = logging.getLogger(__name__)
 
 LEAST_DICE = 0.2
 
 
-def calibrate(
-    model: Model, cases: CaseList, out: Path, labels: Mapping[str, int] | None = None, scale: str = DEFAULT_SCALE
-) -> Model:
-    """Write a calibrated copy of the model to `out`, or calibrate it in place if that is its own folder."""
-    choose(SCALES, scale, "scale")
-    in_place = out.resolve() == model.folder.resolve()
-    if not in_place:
-        require_vacant(out)
-    elif model.folder.resolve().parent == BUNDLED.resolve():
-        raise InputError("A bundled model is never changed. Give a new folder for the calibrated copy.")
-
-    about, chosen = model.description, _chosen(cases, model.description)
-    patients: dict[str, list[Record]] = {}
-    fingerprints: dict[str, str] = {}
-    grids, counts = [], []
-    for case, scan, truth in tqdm(
-        read_labelled(chosen, about.structures, labels or cases.labels), "Calibrating", len(chosen)
-    ):
-        if scan.fingerprint in about.trained_on:
-            raise InputError(
-                f"Case {case}: {about.name} was trained on {case.image}, so its errors there are too small to "
-                "calibrate on. Use patients that the model has never seen."
-            )
-        prediction = replace(model.predictor.predict(scan, unwatched), phase=case.phase)
-        patients.setdefault(case.patient, []).append(Record.of(prediction, truth, about.domain.strangeness(prediction)))
-        fingerprints.setdefault(case.patient, scan.fingerprint)
-        grids.append(scan.grid)
-        counts.append(confusion(truth, prediction.classes, len(about.structures)))
-    _check_overlap(np.sum(counts, 0), about)
-
-    # In the order of a hash, so that a row's place does not tell whose it is.
-    records = tuple(tuple(patients[name]) for name in sorted(patients, key=fingerprints.__getitem__))
-    calibration = Calibration(about.sha256, records, about.domain.typical_ml, typical_geometry(grids), scale)
-    dice = np.mean([dice_of(each) for each in counts], 0)
-    if in_place:
-        _write(out, about, calibration, dice)
-    else:
-        with new_folder(out) as folder:
-            about = Description.from_json(about.stored | {"name": out.resolve().name}, out)
-            write_json(folder / DESCRIPTION, about.stored, indent=None)
-            shutil.copyfile(model.folder / WEIGHTS, folder / WEIGHTS)
-            _write(folder, about, calibration, dice)
-    return Model.load(out, model.device)
-
-
-def _write(folder: Path, about: Description, calibration: Calibration, dice: np.ndarray) -> None:
-    write_json(folder / CALIBRATION, calibration.to_json(), indent=None)
-    write_card(folder, about, calibration, dice)
-
-
-def _chosen(cases: CaseList, about: Description) -> list[Case]:
+def calibration_cases(cases: CaseList, model: Description, origin: str) -> list[Case]:
     """A folder names no split. If the model was trained on it, `train` held these patients back; else all serve."""
-    if cases.split_is_ours and not any(print_ in about.trained_on for print_ in _fingerprints(cases, "train")):
-        return cases.labelled(None)
-    return cases.labelled("calibration")
+    trained = (read_scan(case.image).fingerprint in model.trained_on for case in cases.cases if case.split == "train")
+    listed = cases.labelled(None if cases.split_is_ours and not (model.trained_on and any(trained)) else "calibration")
+    chosen = [case for case in listed if case.origin == origin]
+    if not chosen:
+        other = "Leave out" if origin == CORRECTED else "To use the corrected ones, add"
+        raise InputError(f"{cases.source} has no {origin} label to calibrate on. {other} --corrected.")
+    if len(chosen) < len(listed):
+        log.warning(
+            "Using the %d %s labels, and leaving out the other %d.", len(chosen), origin, len(listed) - len(chosen)
+        )
+    return chosen
 
 
-def _fingerprints(cases: CaseList, split: str) -> Iterator[str]:
-    return (read_scan(case.image).fingerprint for case in cases.cases if case.split == split)
+def scored(model: Model, labelled: Iterable[tuple[Case, Scan, np.ndarray]]) -> list[Entry]:
+    """One case is in memory at a time."""
+    entries = []
+    for case, scan, truth in labelled:
+        try:
+            require_unseen(scan, model.description)
+            (prediction,) = model.predict(scan, case.phase, outside=case.prediction).volumes
+        except InputError as error:
+            raise InputError(f"Case {case}: {error}") from error
+        entries.append(Entry.of(case.patient, case.origin, scan, prediction, truth, model.description))
+    return entries
+
+
+def require_unseen(scan: Scan, model: Description) -> None:
+    if scan.fingerprint in model.trained_on:
+        raise InputError(
+            f"{model.name} was trained on {scan.source}, so its errors there are too small to judge by. "
+            "Use patients that the model has never seen."
+        )
+
+
+def outside_model(
+    cases: CaseList, labels: Mapping[str, int] | None, kind: str | None, values: Mapping[str, int] | None
+) -> Model:
+    """A model without a network, for the list's predictions. `values` are the tool's own label values."""
+    from ConformalSegLib.io.labels import labels_in
+    from ConformalSegLib.labelled import values_by_name
+
+    listed = cases.labelled(None if cases.split_is_ours else "calibration")
+    structures = structures_from(labels or cases.labels or labels_in([case.label for case in listed if case.label]))
+    is_npz = all(case.prediction and case.prediction.suffix.lower() == ".npz" for case in listed)
+    numbers = values_by_name(structures, values).values() if values else (each.label for each in structures)
+    settings = OutsideSettings(kind or ("probabilities" if is_npz else "labels"), tuple(numbers), bool(values))
+    data = {"credit": "another tool's, unknown here", "convention": "", "synthetic": False, "patients": 0, "scans": []}
+    about = Description.new(
+        "outside",
+        structures,
+        settings,
+        Domain.unseen(len(structures)),
+        None,
+        licence="not stated",
+        training=None,
+        data=data,
+    )
+    return Model(Path(), about, None)
+
+
+def check_target(model: Model, out: Path) -> bool:
+    """Whether `out` is the model's own folder, to be calibrated in place. Any other must be free."""
+    if not (model.folder / DESCRIPTION).exists() or out.resolve() != model.folder.resolve():
+        require_vacant(out)
+        return False
+    if model.folder.resolve().parent == BUNDLED.resolve():
+        raise InputError("A bundled model is never changed. Give a new folder for the calibrated copy.")
+    return True
+
+
+def write_calibrated(model: Model, entries: Sequence[Entry], out: Path, scale: str = DEFAULT_SCALE) -> Model:
+    about = model.description
+    _check_overlap(np.sum([entry.confusion for entry in entries], 0), about)
+    dice = np.mean([dice_of(entry.confusion) for entry in entries], 0)
+
+    def write(folder: Path, about: Description) -> None:
+        calibration = calibration_from(entries, about, scale)
+        write_json(folder / CALIBRATION, calibration.to_json(), indent=None)
+        write_card(folder, about, calibration, dice)
+
+    if check_target(model, out):
+        write(out, about)
+    else:
+        stored = about.stored | {"name": out.resolve().name}
+        if not about.domain.geometry:  # a new model for another tool, which has no training scans to go by
+            stored["domain"] = about.domain.spanning([entry.geometry for entry in entries]).to_json()
+            # Two tools that are calibrated on the same scans must not pass for one predictor.
+            stored["checksums"] = {"predictions": sha256_of(sorted(e.record.volume_ml.tolist() for e in entries))}
+        with new_folder(out) as folder:
+            write_json(folder / DESCRIPTION, stored, indent=None)
+            if about.weights_sha256:
+                shutil.copyfile(model.folder / WEIGHTS, folder / WEIGHTS)
+            write(folder, Model.load(folder).description)
+    return Model.load(out, model.device)
 
 
 def _check_overlap(counts: np.ndarray, about: Description) -> None:
@@ -94,9 +129,10 @@ def _check_overlap(counts: np.ndarray, about: Description) -> None:
     for number, dice in enumerate(dice_of(counts), 1):
         if dice < LEAST_DICE:
             found = f" What they call {names[number]} is mostly {names[counts[number].argmax()]} to the model."
+            option = "--labels" if about.weights_sha256 else "--prediction-labels"
             raise InputError(
                 f"The labels barely overlap the model's {names[number]} (Dice {dice:.2f})."
-                f"{found if counts[number].any() else ''} If they number the structures differently, say how with "
-                f"--labels {','.join(f'{name}=VALUE' for name in names[1:])}. "
+                f"{found if counts[number].any() else ''} If the two number the structures differently, say how with "
+                f"{option} {','.join(f'{name}=VALUE' for name in names[1:])}. "
                 "If not, the model does not fit these scans."
             )

@@ -5,12 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
+from ConformalSegLib.cases import CORRECTED
 from ConformalSegLib.conformal.calibration import Calibration
 from ConformalSegLib.conformal.quantities import cine_quantities, volume_quantities
 from ConformalSegLib.conformal.ranks import exact, patients_needed
 from ConformalSegLib.description import CARD, Description
 from ConformalSegLib.files import replacing
-from ConformalSegLib.result import DISCLAIMER, SYNTHETIC, measurement_title
+from ConformalSegLib.result import DISCLAIMER, LEANING, SYNTHETIC, measurement_title
 
 CONFIDENCE = exact(0.9)
 
@@ -25,19 +26,24 @@ def write_card(
         " ".join(filter(None, [SYNTHETIC if about.synthetic else "", DISCLAIMER, data["convention"]])),
         "",
         f"- Structures: {', '.join(f'{structure.name} ({structure.label})' for structure in about.structures)}",
-        f"- Training data: {data['credit']}",
-        f"- Licence: {about.stored['licence']}",
-        f"- Trained on {len(about.trained_on)} scans of {data['patients']} patients: `{training['network']}` at "
-        f"{training['pixel_mm']} mm, {training['steps']} steps of {training['batch']} patches"
-        + (", starting from an earlier model" if training["started_from"] else ""),
-        f"- Calibrated on {len(calibration.patients)} other patients" if calibration else "- Not calibrated",
-        "",
-        "## Figures",
-        "",
     ]
-    rows = {
-        f"Out of fold, {fold['patients']} patients": fold["dice"] for fold in filter(None, [training["out_of_fold"]])
-    }
+    rows = {}
+    if training:
+        lines += [
+            f"- Training data: {data['credit']}",
+            f"- Licence: {about.stored['licence']}",
+            f"- Trained on {len(about.trained_on)} scans of {data['patients']} patients: `{training['network']}` at "
+            f"{training['pixel_mm']} mm, {training['steps']} steps of {training['batch']} patches"
+            + (", starting from an earlier model" if training["started_from"] else ""),
+        ]
+        if fold := training["out_of_fold"]:
+            rows[f"Out of fold, {fold['patients']} patients"] = fold["dice"]
+    else:
+        lines.append(f"- It has no network, and takes another tool's {about.takes}. That tool must not have trained on")
+        lines.append("  the calibration patients, which could not be checked.")
+    if calibration:
+        lines.append(f"- Calibrated on {len(calibration.patients)} other patients, with {calibration.origin} labels")
+    lines += ["", "## Figures", ""]
     if dice is not None:
         rows["Calibration patients"] = dice.tolist()
     lines += [f"| Dice | {' | '.join(names)} | Mean |", "|---" * (len(names) + 2) + "|"]
@@ -63,14 +69,17 @@ def _widths(calibration: Calibration, names: list[str]) -> list[str]:
 
 
 def _limits(about: Description, calibration: Calibration | None) -> list[str]:
-    seen = {name: "{:.3g} to {:.3g}".format(*ends) for name, ends in about.domain.geometry.items()}
+    seen = {
+        name: " to ".join(dict.fromkeys(f"{end:.3g}" for end in ends)) for name, ends in about.domain.geometry.items()
+    }
     limits = [
-        f"- Training scans had pixels of {seen['pixel_mm']} mm and {seen['slices']} slices {seen['slice_mm']} mm apart.",
+        f"- Its scans had pixels of {seen['pixel_mm']} mm, and {seen['slices']} slices {seen['slice_mm']} mm apart.",
         "- Each bound holds on average over patients like the calibration's, against labels drawn as theirs were. "
         "Another scanner, protocol or population needs its own calibration.",
     ]
     if calibration:
         n = len(calibration.patients)
+        limits += [f"- {LEANING}"] if calibration.origin == CORRECTED else []
         limits.append(
             f"- {n} patients support intervals up to {math.floor(100 * n / (n + 1))}% confidence, "
             f"and masks up to {math.floor(100 * (n - 1) / (n + 1))}%."

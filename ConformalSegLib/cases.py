@@ -9,6 +9,7 @@ from ConformalSegLib.errors import InputError
 
 PHASES = ("ED", "ES")
 SPLITS = ("train", "calibration", "test")
+INDEPENDENT, CORRECTED = ORIGINS = ("independent", "corrected")  # drawn afresh, or from the model's own estimate
 CALIBRATION_SHARE = 0.3
 
 
@@ -21,6 +22,8 @@ class Case:
     split: str | None = None
     height_cm: float | None = None
     weight_kg: float | None = None
+    prediction: Path | None = None  # another tool's
+    origin: str = INDEPENDENT  # of the label
 
     def __str__(self) -> str:
         return f"{self.patient} {self.phase}" if self.phase else self.patient

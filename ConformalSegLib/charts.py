@@ -14,7 +14,7 @@ WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM = 640, 210, 52, 60, 14, 36
 def line_chart(
     x: Sequence[float], lines: Mapping[str, Sequence[float]], x_title: str, y_title: str, marks: Mapping[str, float]
 ) -> str:
-    """The y axis starts at 0. `marks` are named places on the x axis."""
+    """x counts frames or steps, and the y axis starts at 0. `marks` are named places on the x axis."""
     highest = max(max(values) for values in lines.values()) * 1.05 or 1
 
     def across(value: float) -> float:
@@ -35,7 +35,7 @@ def line_chart(
             f'<path d="M{LEFT} {down(tick)}H{WIDTH - RIGHT}" stroke="#ddd"/>',
             text(LEFT - 6, down(tick) + 4, f"{tick:g}", "end"),
         ]
-    parts += [text(across(tick), HEIGHT - BOTTOM + 15, f"{tick:g}") for tick in _ticks(x[0], x[-1])]
+    parts += [text(across(tick), HEIGHT - BOTTOM + 15, f"{tick:g}") for tick in _ticks(x[0], x[-1]) if tick % 1 == 0]
     for name, place in marks.items():
         parts.append(f'<path d="M{across(place)} {TOP}V{HEIGHT - BOTTOM}" stroke="#555" stroke-dasharray="4"/>')
         parts.append(text(across(place), TOP - 3, name))

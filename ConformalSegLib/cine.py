@@ -6,8 +6,8 @@ import numpy as np
 
 from ConformalSegLib.cases import PHASES
 from ConformalSegLib.errors import InputError
-from ConformalSegLib.prediction import CinePrediction, Cycle, Prediction, Predictor, Progress, part, volumes_ml
-from ConformalSegLib.scan import Scan
+from ConformalSegLib.prediction import CinePrediction, Cycle, Predictor, Progress, part, volumes_ml
+from ConformalSegLib.scan import Grid, Scan
 
 
 def predict_cine(
@@ -39,19 +39,19 @@ def predict_pair(predictor: Predictor, structures: list[str], *scans: Scan, prog
     _require_ventricle(structures, "An ED and an ES volume were given")
     if cine := next((scan for scan in scans if scan.is_cine), None):
         raise InputError(f"{cine.source} is a whole cine. Give it alone, or give two single volumes.")
+    require_one_cine(scans[0].grid, scans[1].grid)
     ed, es = (
         replace(predictor.predict(scan, part(progress, index / 2, (index + 1) / 2)), phase=phase)
         for index, (phase, scan) in enumerate(zip(PHASES, scans, strict=True))
     )
-    return paired(ed, es, scans[0])
+    return CinePrediction(ed, es, None, scans[0].height_cm, scans[0].weight_kg)
 
 
-def paired(ed: Prediction, es: Prediction, scan: Scan) -> CinePrediction:
-    """`scan` supplies height and weight."""
-    spacings = [np.sort(prediction.grid.spacing_mm) for prediction in (ed, es)]
-    if sorted(ed.grid.shape) != sorted(es.grid.shape) or not np.allclose(spacings[0], spacings[1], rtol=1e-3):
-        raise InputError(f"ED is {ed.grid} and ES is {es.grid}. Give two frames of one cine.")
-    return CinePrediction(ed, es, None, scan.height_cm, scan.weight_kg)
+def require_one_cine(ed: Grid, es: Grid) -> None:
+    if sorted(ed.shape) != sorted(es.shape) or not np.allclose(
+        np.sort(ed.spacing_mm), np.sort(es.spacing_mm), rtol=1e-3
+    ):
+        raise InputError(f"ED is {ed} and ES is {es}. Give two frames of one cine.")
 
 
 def confirmed(prediction: CinePrediction) -> CinePrediction:

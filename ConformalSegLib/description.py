@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
@@ -9,10 +10,12 @@ from typing import Any
 import numpy as np
 
 from ConformalSegLib.conformal.applicability import Domain
+from ConformalSegLib.errors import InputError
 from ConformalSegLib.files import check_format, parsing, sha256_of
 from ConformalSegLib.structures import Structure, structures_from
 
 FORMAT = 1
+OUTSIDE_KINDS = ("labels", "probabilities", "logits")
 DESCRIPTION, WEIGHTS, CALIBRATION, CARD = "model.json", "weights.safetensors", "calibration.json", "README.md"
 
 
@@ -29,13 +32,22 @@ class Settings:
     seed: int = 0
 
 
+@dataclass(frozen=True)
+class OutsideSettings:
+    """In place of a network: how another tool's files are read."""
+
+    outside: str  # one of OUTSIDE_KINDS
+    values: Sequence[int]  # each structure's label value or channel in them
+    other_labels: bool = False  # whether they may hold more, which count as background
+
+
 @dataclass(frozen=True, eq=False)
 class Description:
     name: str
     structures: tuple[Structure, ...]
-    settings: Settings
+    settings: Settings | OutsideSettings
     domain: Domain
-    weights_sha256: str
+    weights_sha256: str | None
     trained_on: frozenset[str]  # fingerprints of scans
     synthetic: bool
     stored: dict[str, Any]
@@ -47,9 +59,9 @@ class Description:
             return cls(
                 str(stored["name"]),
                 structures_from(stored["structures"]),
-                Settings(**stored["settings"]),
+                (OutsideSettings if "outside" in stored["settings"] else Settings)(**stored["settings"]),
                 Domain.from_json(stored["domain"]),
-                stored["checksums"][WEIGHTS],
+                None if "outside" in stored["settings"] else stored["checksums"][WEIGHTS],
                 frozenset(stored["data"]["scans"]),
                 bool(stored["data"]["synthetic"]),
                 stored,
@@ -60,9 +72,9 @@ class Description:
         cls,
         name: str,
         structures: tuple[Structure, ...],
-        settings: Settings,
+        settings: Settings | OutsideSettings,
         domain: Domain,
-        weights: bytes,
+        weights: bytes | None,
         **about: Any,
     ) -> "Description":
         """`about` holds `data`, `training` and `licence`."""
@@ -71,7 +83,7 @@ class Description:
             "name": name,
             "structures": {structure.name: structure.label for structure in structures},
             "settings": asdict(settings),
-            "checksums": {WEIGHTS: hashlib.sha256(weights).hexdigest()},
+            "checksums": {WEIGHTS: hashlib.sha256(weights).hexdigest()} if weights else {},
             **about,
             "domain": domain.to_json(),
         }
@@ -81,6 +93,17 @@ class Description:
     def sha256(self) -> str:
         """Names the predictor. It hashes what the file says, so that later releases compute the same."""
         return sha256_of([self.stored[key] for key in ("structures", "settings", "domain", "checksums")])
+
+    @property
+    def takes(self) -> str | None:
+        """The kind of another tool's prediction that it needs; None if it has a network."""
+        return self.settings.outside if isinstance(self.settings, OutsideSettings) else None
+
+    @property
+    def network(self) -> Settings:
+        if isinstance(self.settings, OutsideSettings):
+            raise InputError(f"{self.name} has no network: it only puts bounds on another tool's predictions.")
+        return self.settings
 
     @property
     def structure_names(self) -> list[str]:

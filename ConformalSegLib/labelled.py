@@ -27,7 +27,7 @@ def read_labelled(
     One scan under two names is refused, unless it was contoured twice, as ACDC's patient074 and
     patient076 were. Those come back under the first name, so that they count as one patient.
     """
-    values = _values(structures, labels) if labels else None
+    values = values_by_name(structures, labels) if labels else None
     seen: dict[str, Case] = {}
     aliases: dict[str, str] = {}
     for case in cases:
@@ -54,9 +54,9 @@ def _read(case: Case, structures: Sequence[Structure], values: Mapping[str, int]
         raise InputError(f"Case {case}: {error}") from error
 
 
-def _values(structures: Sequence[Structure], labels: Mapping[str, int]) -> dict[str, int]:
+def values_by_name(structures: Sequence[Structure], labels: Mapping[str, int]) -> dict[str, int]:
     given = {plain_name(name).casefold(): value for name, value in labels.items()}
     if set(given) != {structure.name.casefold() for structure in structures} or len(set(given.values())) < len(given):
         names = ",".join(f"{structure.name}=VALUE" for structure in structures)
-        raise InputError(f"The labels {dict(labels)} do not match the structures one to one. Give --labels {names}.")
+        raise InputError(f"The labels {dict(labels)} do not match the structures one to one. Give {names}.")
     return {structure.name: given[structure.name.casefold()] for structure in structures}

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +14,8 @@ from ConformalSegLib.conformal.calibration import Calibration
 from ConformalSegLib.description import CALIBRATION, DESCRIPTION, WEIGHTS, Description
 from ConformalSegLib.errors import InputError
 from ConformalSegLib.files import parsing, read_json
+from ConformalSegLib.io.outside import OutsideSource
+from ConformalSegLib.outside import OutsidePredictor
 from ConformalSegLib.prediction import CinePrediction, Prediction, Predictor, Progress, unwatched
 from ConformalSegLib.result import Result
 from ConformalSegLib.scan import Scan
@@ -35,7 +37,7 @@ def network_predictor(model: "Model") -> Predictor:
 
     about = model.description
     return NetworkPredictor(
-        model.weights(), about.settings, len(about.structures), about.sha256, choose_device(model.device)
+        model.weights(), about.network, len(about.structures), about.sha256, choose_device(model.device)
     )
 
 
@@ -66,7 +68,8 @@ class Model:
             )
         description = Description.from_json(read_json(folder / DESCRIPTION), folder / DESCRIPTION)
         uncalibrated = cls(folder, description, None, device)
-        uncalibrated.weights()
+        if description.weights_sha256:
+            uncalibrated.weights()
         if not calibrated or not (folder / CALIBRATION).exists():
             return uncalibrated
         with parsing(folder / CALIBRATION):
@@ -96,22 +99,46 @@ class Model:
         *,
         ed_frame: int | None = None,
         es_frame: int | None = None,
+        outside: OutsideSource | None = None,
         progress: Progress = unwatched,
     ) -> Prediction | CinePrediction:
-        """The costly step. For a cine, the frames (from 1) override the model's choice of ED and ES."""
-        phase = phase_named(phase)
+        """The costly step. For a cine, the frames (from 1) override the model's choice of ED and ES.
+
+        `outside` is another tool's prediction for the scan, which a model without a network needs.
+        """
+        phase, predictor = phase_named(phase), self._predictor_for({scan: outside})
         if scan.is_cine:
             if phase:
                 raise InputError(f"{scan.source} is a whole cine, which has no one phase. Leave the phase out.")
             given = {"ED": ed_frame, "ES": es_frame}
-            return cine.predict_cine(self.predictor, self.description.structure_names, scan, given, progress)
+            return cine.predict_cine(predictor, self.description.structure_names, scan, given, progress)
         if ed_frame is not None or es_frame is not None:
             raise InputError(f"{scan.source} is a single volume, which has no frames to choose from.")
-        return replace(self.predictor.predict(scan, progress), phase=phase)
+        return replace(predictor.predict(scan, progress), phase=phase)
 
-    def predict_pair(self, ed: Scan, es: Scan, progress: Progress = unwatched) -> CinePrediction:
+    def predict_pair(
+        self, ed: Scan, es: Scan, progress: Progress = unwatched, outside: Sequence[OutsideSource | None] = (None, None)
+    ) -> CinePrediction:
         """ED and ES as two volumes, for the measurements of a cine."""
-        return cine.predict_pair(self.predictor, self.description.structure_names, ed, es, progress=progress)
+        predictor = self._predictor_for(dict(zip((ed, es), outside, strict=True)))
+        return cine.predict_pair(predictor, self.description.structure_names, ed, es, progress=progress)
+
+    def _predictor_for(self, outside: Mapping[Scan, OutsideSource | None]) -> Predictor:
+        for source in outside.values():
+            self.check_outside(source is not None)
+        sources = {scan: source for scan, source in outside.items() if source is not None}
+        return OutsidePredictor(self.description, sources) if sources else self.predictor
+
+    def check_outside(self, given: bool) -> None:
+        """A calibration holds only for the predictor that it was made with."""
+        name, takes = self.description.name, self.description.takes
+        if takes and not given:
+            raise InputError(f"{name} puts bounds on another tool's {takes}. Give its prediction for each scan.")
+        if given and not takes:
+            raise InputError(
+                f"{name} was calibrated for its own network, so its bounds do not hold for another tool's prediction. "
+                "Calibrate on a case list with a prediction column, and use that model."
+            )
 
     def bounds(
         self,

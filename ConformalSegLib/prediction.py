@@ -27,10 +27,10 @@ class Prediction:
 
     grid: Grid
     classes: np.ndarray  # the estimate: 0 for background, n for the n-th structure
-    log_odds: np.ndarray  # [structure, k, j, i], each against all other classes
+    log_odds: np.ndarray  # [structure, k, j, i], each against all other classes; for a hard mask, signed mm
     uncertainty: np.ndarray  # variance between samples, averaged over the classes
     variance_ml: np.ndarray  # each structure's own variance, summed over the voxels
-    agreement: float  # Dice between pairs of samples
+    agreement: float | None  # Dice between pairs of samples; a hard mask has none, and no uncertainty
     appearance: np.ndarray  # what the network sees in and around the structures
     model_sha256: str
     phase: str | None = None

@@ -10,29 +10,30 @@ from scipy import ndimage
 
 from ConformalSegLib import palette
 from ConformalSegLib.charts import line_chart
-from ConformalSegLib.result import DISCLAIMER, INTERVAL_PROMISE, MASK_PROMISE, Masks, Result, measurement_title, percent
+from ConformalSegLib.result import DISCLAIMER, INTERVAL_PROMISE, MASK_PROMISE, Masks, Result, measurement_title
 from ConformalSegLib.scan import Scan
 
 PICTURE_PIXELS = 300
 MOST_PICTURED = 3
 
 STYLE = """
-@page { margin: 12mm }
+@page { margin: 10mm 12mm }
 body { font: 12px/1.35 sans-serif; max-width: 680px; margin: 1em auto; color: #111; overflow-wrap: anywhere }
 h1 { font-size: 18px; margin: 0 } p { margin: .45em 0 }
 table { border-collapse: collapse; width: 100%; margin: .6em 0 }
-th, td { padding: 1px 8px; border-bottom: 1px solid #ddd; text-align: right; white-space: nowrap }
+th, td { padding: 1px 8px; border-bottom: 1px solid #ddd; text-align: right } td { white-space: nowrap }
 th:first-child { text-align: left }
 .refused { border: 3px solid #b3261e; padding: 8px; font-weight: bold; color: #b3261e }
 .caution { border-left: 4px solid #e69f00; padding-left: 8px }
-.pictures { display: flex; gap: 6px; margin: 6px 0 } figure { margin: 0; flex: 0 1 25%; text-align: center }
-img { width: 100%; display: block } footer { color: #555; font-size: 10px; margin-top: .8em }
+.pictures { display: flex; justify-content: center; gap: 6px; margin: 6px 0 } figure { margin: 0; flex: 0 1 25%; text-align: center }
+@media print { body { font-size: 10.5px; margin: 0 auto } figure { flex-basis: 20% } svg { height: 165px } }
+svg { display: block; margin: auto } img { width: 100%; display: block } footer { color: #555; font-size: 10px; margin-top: .8em }
 """
 
 
 def report_html(result: Result, scans: list[Scan], title: str) -> str:
     """`scans` are the volumes behind `result.masks`."""
-    shares = {"confidence": percent(result.confidence), "leniency": percent(result.leniency)}
+    shares, quality = result.terms, "" if result.quality is None else f"Quality score {result.quality:.3f} of 1. "
     body = [f"<h1>ConformalSeg report: {escape(title)}</h1>"]
     body += [f'<p class="refused">{escape(result.verdict)}</p>'] if result.verdict else []
     body += [f'<p class="caution">{escape(text)}</p>' for text in result.cautions]
@@ -43,9 +44,8 @@ def report_html(result: Result, scans: list[Scan], title: str) -> str:
         )
     body += [_pictures(result, masks, scan) for masks, scan in zip(result.masks, scans, strict=True)]
     if result.masks[0].lower:
-        body.append(
-            f"<p>Blue: lower mask. White: estimate. Orange: upper mask. {escape(MASK_PROMISE.format(**shares))}</p>"
-        )
+        legend = "Blue: lower mask. White: estimate. Orange: upper mask."
+        body.append(f"<p>{legend} {escape(MASK_PROMISE.format(**shares))}</p>")
     if cycle := result.cycle:
         curves = dict(zip(result.model.structure_names, cycle.volumes_ml.T.tolist(), strict=True))
         body.append(
@@ -54,7 +54,7 @@ def report_html(result: Result, scans: list[Scan], title: str) -> str:
     body.append(f"<p>{escape(' '.join(result.conventions))}</p>")
     body.append(
         f"<footer>Model {escape(result.model.title)} ({result.model.sha256[:12]}), calibrated on "
-        f"{result.calibration_patients} patients. Quality score {result.quality:.3f} of 1. {DISCLAIMER}</footer>"
+        f"{result.calibration_patients} patients. {quality}{DISCLAIMER}</footer>"
     )
     head = f'<meta charset="utf-8"><title>ConformalSeg report: {escape(title)}</title><style>{STYLE}</style>'
     return f'<!DOCTYPE html><html lang="en"><head>{head}</head><body>{"".join(body)}</body></html>\n'
@@ -69,9 +69,9 @@ def _table(result: Result) -> str:
         return f"<td><b>{value}</b> {measurement.unit}</td><td>{interval}</td>"
 
     groups = {"Estimate": ""} | ({"Indexed": "_index"} if result.body_surface_m2 else {})
-    header = "".join(f"<th>{group}</th><th>{percent(result.confidence)} interval</th>" for group in groups)
+    header = "".join(f"<th>{group}</th><th>{result.bounds_name}</th>" for group in groups)
     rows = (
-        f"<tr><th>{escape(measurement_title(name))}</th>{''.join(cells(name + suffix) for suffix in groups.values())}</tr>"
+        f"<tr><th>{escape(measurement_title(name))}</th>{''.join(cells(name + end) for end in groups.values())}</tr>"
         for name in result.measurements
         if not name.endswith("_index")
     )
@@ -105,9 +105,10 @@ def _pictures(result: Result, masks: Masks, scan: Scan) -> str:
         inside = view(prediction.classes, 0) == number
         picture[inside & ~ndimage.binary_erosion(inside, iterations=2)] = palette.ESTIMATE
         figures.append(_figure(picture, f"{phase}{name}"))
-    doubt = np.sqrt(view(prediction.uncertainty, 1).clip(0) / max(prediction.uncertainty.max(), 1e-12))[..., None]
-    heat = 255 * np.clip(doubt * 3 - np.arange(3), 0, 1)
-    figures.append(_figure(np.maximum(0.45 * grey, heat), f"Uncertainty, slice {index + 1}"))
+    if prediction.agreement is not None:
+        doubt = np.sqrt(view(prediction.uncertainty, 1).clip(0) / max(prediction.uncertainty.max(), 1e-12))
+        heat = 255 * np.clip(doubt[..., None] * 3 - np.arange(3), 0, 1)
+        figures.append(_figure(np.maximum(0.45 * grey, heat), f"Uncertainty, slice {index + 1}"))
     return f'<div class="pictures">{"".join(figures)}</div>'
 
 

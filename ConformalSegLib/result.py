@@ -7,16 +7,26 @@ from typing import Any
 
 import numpy as np
 
+from ConformalSegLib.cases import CORRECTED, INDEPENDENT
+from ConformalSegLib.conformal.calibration import Calibration
 from ConformalSegLib.conformal.quantities import MYOCARDIUM_G_PER_ML
+from ConformalSegLib.conformal.records import Sizes
 from ConformalSegLib.description import Description
 from ConformalSegLib.prediction import Cycle, Prediction
 
 FORMAT = 1
 
-INTERVAL_PROMISE = "For at least {confidence} of patients like the calibration's, an interval holds the expert's value."
+REVIEWED = "agreement with your reviewers"
+_REFERENCES = {INDEPENDENT: "an expert's independent", CORRECTED: "your reviewers' corrected"}
+INTERVAL_PROMISE = "For at least {confidence} of patients like the calibration's, the interval holds {reference} value."
 MASK_PROMISE = (
-    "For at least {confidence} of such patients, the expert's outline lies between the lower and the upper mask, "
+    "For at least {confidence} of such patients, {reference} outline lies between the lower and the upper mask, "
     "but for {leniency} of its volume on either side."
+)
+LEANING = f"These bounds show {REVIEWED}, who corrected this model's estimate. They do not bound its true error."
+OUTSIDE = (
+    "Another tool made this estimate. The bounds hold only for the tool, version and kind of scan that were "
+    "calibrated, and the image's appearance was not checked."
 )
 REMEDY = (
     "Check that it is the right scan with the right spacing. "
@@ -63,12 +73,18 @@ class Masks:
     segmentation: np.ndarray
     lower: Mapping[str, np.ndarray]
     upper: Mapping[str, np.ndarray]
+    margins_mm: Mapping[str, tuple[float, float]]  # inwards and outwards, where the estimate is a hard mask
+
+    def to_json(self) -> dict[str, Any]:
+        grid = self.prediction.grid
+        geometry = {"shape": list(grid.shape), "spacing_mm": grid.spacing_mm.tolist()}
+        return Sizes.predicted(self.prediction).to_json() | geometry | {"margins_mm": dict(self.margins_mm)}
 
 
 @dataclass(frozen=True, eq=False)
 class Result:
     model: Description
-    calibration_sha256: str
+    calibration: Calibration
     calibration_patients: int
     confidence: float
     leniency: float
@@ -95,14 +111,34 @@ class Result:
         return [text for text in (self.verdict, *self.cautions) if text]
 
     @property
-    def quality(self) -> float:
-        """Dice between the network's samples, from 0 to 1. Read the lowest cases first."""
-        return min(masks.prediction.agreement for masks in self.masks)
+    def quality(self) -> float | None:
+        """Dice between the network's samples, from 0 to 1. Read the lowest cases first. A hard mask has none."""
+        agreements = (masks.prediction.agreement for masks in self.masks)
+        return min((each for each in agreements if each is not None), default=None)
+
+    @property
+    def bounds_kind(self) -> str:
+        return REVIEWED if self.calibration.origin == CORRECTED else "interval"
+
+    @property
+    def bounds_name(self) -> str:
+        return f"{percent(self.confidence)} {self.bounds_kind}"
+
+    @property
+    def terms(self) -> dict[str, str]:
+        """What fills the gaps in INTERVAL_PROMISE and MASK_PROMISE."""
+        reference = _REFERENCES[self.calibration.origin]
+        return {"confidence": percent(self.confidence), "leniency": percent(self.leniency), "reference": reference}
 
     @property
     def conventions(self) -> list[str]:
         """What a reader must know to compare these numbers with others."""
         texts = [SYNTHETIC if self.model.synthetic else "", self.model.stored["data"]["convention"]]
+        texts += [LEANING if self.calibration.origin == CORRECTED else "", OUTSIDE if self.model.takes else ""]
+        for masks in self.masks:
+            for name, (inwards, outwards) in masks.margins_mm.items():
+                title = f"{masks.prediction.phase or ''} {name}".strip()
+                texts.append(f"The masks of {title} lie {inwards:.3g} mm inside and {outwards:.3g} mm outside it.")
         if self.cycle:
             frames = (
                 f"{p} is frame {n} (chosen by the {self.cycle.chosen_by[p]})" for p, n in self.cycle.frames.items()
@@ -118,7 +154,7 @@ class Result:
         lines = []
         for name, measurement in self.measurements.items():
             value, lower, upper = measurement.rounded()
-            interval = f"{percent(self.confidence)} interval {lower} to {upper}" if lower else "not applicable"
+            interval = f"{self.bounds_name} {lower} to {upper}" if lower else "not applicable"
             lines.append(f"{measurement_title(name)} {value} {measurement.unit}, {interval}")
         return "\n".join([*lines, *self.warnings, *self.conventions])
 
@@ -127,6 +163,7 @@ class Result:
             "format": FORMAT,
             "confidence": self.confidence,
             "leniency": self.leniency,
+            "bounds": self.bounds_kind,
             "applicable": self.applicable,
             "warnings": self.warnings,
             "quality": self.quality,
@@ -135,10 +172,10 @@ class Result:
                 "sha256": self.model.sha256,
                 "synthetic": self.model.synthetic,
                 "calibration_patients": self.calibration_patients,
-                "calibration_sha256": self.calibration_sha256,
+                "calibration_sha256": self.calibration.sha256,
             },
             "structures": self.model.stored["structures"],
-            "phases": [masks.prediction.phase for masks in self.masks],
+            "volumes": [masks.to_json() for masks in self.masks],
             "measurements": {
                 name: asdict(each) | ({"value": None} if math.isnan(each.value) else {})
                 for name, each in self.measurements.items()

@@ -7,6 +7,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -92,6 +93,7 @@ class Scan:
     frame_times_ms: tuple[float, ...] | None = None
     height_cm: float | None = None
     weight_kg: float | None = None
+    dicom_files: tuple[tuple[Path, ...], ...] = ()  # [frame][slice], for an export to refer to
 
     def __post_init__(self) -> None:
         if self.voxels.ndim == 4 and len(self.voxels) == 1:
@@ -127,7 +129,9 @@ class Scan:
         return replace(self, **known) if known else self
 
     def frame(self, index: int) -> Scan:
-        return replace(self, voxels=self.voxels[index], frame_times_ms=None)
+        return replace(
+            self, voxels=self.voxels[index], frame_times_ms=None, dicom_files=self.dicom_files[index : index + 1]
+        )
 
     @cached_property
     def layout(self) -> Layout:

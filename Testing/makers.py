@@ -94,6 +94,7 @@ def _dataset(pixels, sop_class, **tags):
     file.file_meta = FileMetaDataset()
     file.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
     file.SOPClassUID, file.Modality, file.PatientID, file.StudyInstanceUID = sop_class, "MR", "synthetic", "1.2.3"
+    file.FrameOfReferenceUID = "1.2.4"
     file.set_pixel_data(pixels.astype(np.uint16), "MONOCHROME2", 16)
     file.update(tags)
     return file

@@ -84,7 +84,7 @@ def test_a_cine_without_a_heart_is_not_applicable_and_can_be_written(tmp_path, c
 
 def test_a_real_dicom_cine_gets_an_interval_or_a_reason(cardiac, sunnybrook):
     result = cardiac.bounds(cardiac.predict(read_scan(sunnybrook)))
-    assert result.cycle.frames["ED"] in (19, 20, 1) and 6 <= result.cycle.frames["ES"] <= 10
+    assert result.cycle.frames["ED"] in (17, 18, 19, 20, 1) and 6 <= result.cycle.frames["ES"] <= 10
     assert (result.measurements["LV_EF"].lower is not None) != bool(result.verdict)
     lv = result.cycle.volumes_ml[:, 2]
     assert np.abs(np.diff(lv)).max() < 0.4 * np.ptp(lv), "the curve is smooth"

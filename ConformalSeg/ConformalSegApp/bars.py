@@ -25,11 +25,17 @@ class IntervalBars:
         for (text, bar), (name, measurement) in zip(self.rows, result.measurements.items(), strict=False):
             value, lower, upper = measurement.rounded()
             words = (
-                _("{name} {value} {unit}, {confidence} interval {lower} to {upper}")
+                _("{name} {value} {unit}, {confidence} {kind} {lower} to {upper}")
                 if lower
                 else _("{name} {value} {unit}, no guarantee")
             )
-            shown = {"value": value, "unit": measurement.unit, "lower": lower, "upper": upper}
+            shown = {
+                "value": value,
+                "unit": measurement.unit,
+                "lower": lower,
+                "upper": upper,
+                "kind": _(result.bounds_kind),
+            }
             text.text = words.format(name=measurement_title(name), confidence=percent(result.confidence), **shown)
             # Bars of one unit share an axis from 0, which does not move with the confidence.
             alike = (each.value for each in result.measurements.values() if each.unit == measurement.unit)
@@ -38,6 +44,7 @@ class IntervalBars:
     def _new_row(self) -> tuple[Any, Any]:
         text, bar = qt.QLabel(), qt.QLabel()
         text.textFormat = qt.Qt.PlainText
+        text.wordWrap = True
         text.textInteractionFlags = qt.Qt.TextSelectableByMouse
         bar.scaledContents = True
         bar.setSizePolicy(qt.QSizePolicy.Ignored, qt.QSizePolicy.Fixed)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, ClassVar
@@ -10,19 +11,20 @@ import numpy as np
 import slicer
 from slicer.i18n import tr as _
 
-from ConformalSegApp import models, requirements, scans, tables
+from ConformalSegApp import export, models, requirements, scans, segments, sites, tables
 from ConformalSegApp.arrays import grid_of
 from ConformalSegApp.reading import Reading
 from ConformalSegApp.readings import readings
 from ConformalSegApp.storage import Stored
 from ConformalSegApp.worker import worker
-from ConformalSegLib import batch, read_cases
-from ConformalSegLib.cases import Case
+from ConformalSegLib import Model, Scan, batch, read_cases
+from ConformalSegLib.cases import INDEPENDENT, Case
 from ConformalSegLib.errors import Cancelled, InputError
 from ConformalSegLib.installing import install_model
 from ConformalSegLib.io.results import shown_volumes
 from ConformalSegLib.model import DEFAULT_CONFIDENCE, DEFAULT_LENIENCY, DEFAULT_MODEL
 from ConformalSegLib.prediction import Progress, unwatched
+from ConformalSegLib.site_set import SiteSet
 
 PathLike = str | os.PathLike[str]
 
@@ -45,6 +47,7 @@ class Logic:
         phase: str | None = None,
         *,
         es_volume: Any = None,
+        segmentation: Any = None,
         ed_frame: int | None = None,
         es_frame: int | None = None,
         height_cm: float | None = None,
@@ -54,7 +57,8 @@ class Logic:
     ) -> Reading:
         """Segment a volume or a sequence and draw the result, in place of this volume's earlier one.
 
-        With `es_volume`, `volume` is ED. A failure removes the earlier result too; `Cancelled` leaves it.
+        With `es_volume`, `volume` is ED. `segmentation` is another tool's, for a model without a network.
+        A failure removes the earlier result too; `Cancelled` leaves it.
         """
         sources = [scans.shown_volume(node) for node in ([volume] if es_volume is None else [volume, es_volume])]
         with self._working(sources):
@@ -66,12 +70,12 @@ class Logic:
                         _("The ED and the ES volume lie on different grids. Choose two frames of one cine.")
                     )
                 loaded.check(confidence, leniency, phase, cine=len(inputs) > 1 or inputs[0].is_cine)
-                requirements.ensure()
+                outside = _outside(loaded, sources, segmentation)
                 if len(inputs) > 1:
                     prediction: Any = loaded.predict_pair(inputs[0], inputs[1], progress)
                 else:
                     prediction = loaded.predict(
-                        inputs[0], phase, ed_frame=ed_frame, es_frame=es_frame, progress=progress
+                        inputs[0], phase, ed_frame=ed_frame, es_frame=es_frame, outside=outside, progress=progress
                     )
                 shown = shown_volumes(loaded.bounds(prediction, confidence, leniency), inputs)
             except Cancelled:
@@ -85,7 +89,7 @@ class Logic:
         edits = earlier.masks.edits() if earlier else []
         readings().remove(sources[0])
         reading = Reading.create(sources, Stored(loaded, prediction, shown, grid), confidence, leniency)
-        reading.masks.remember(edits)
+        reading.masks.remember([*edits, *filter(None, [segmentation])])
         readings().add(reading)
         readings().show_only(reading)
         return reading
@@ -114,12 +118,15 @@ class Logic:
         if isinstance(cases, str | os.PathLike):
             listed = read_cases(cases).cases
         else:
-            volumes = {Path(str(number)): scans.shown_volume(node) for number, node in enumerate(cases)}
-            listed = tuple(Case(volume.GetName(), key) for key, volume in volumes.items())
-            options["read"] = lambda case: scans.scan_of(volumes[case.image])
+            # The batch reads in a thread of its own, which must not touch the scene.
+            nodes: dict[Path, Any] = {Path(str(number)): node for number, node in enumerate(cases)}
+            copies = {key: _scan_or_error(node) for key, node in nodes.items()}
+            listed = tuple(Case(node.GetName(), key) for key, node in nodes.items())
+            options["read"] = lambda case: copies[case.image].result()
         with self._working([]):
             loaded = models.load(model, device)
-            requirements.ensure()
+            if not loaded.description.takes:
+                requirements.ensure()
             rows = batch(
                 loaded, listed, out, confidence, leniency, phase, progress or _printing(len(listed)), **options
             )
@@ -132,16 +139,34 @@ class Logic:
 
     def warm(self, model: PathLike = DEFAULT_MODEL, device: str = "auto") -> None:
         """Get the worker ready in the background. It installs nothing."""
-        if not Logic.busy and not requirements.missing():
-            worker().warm(models.load(model, device))
+        loaded = models.load(model, device)
+        if not (Logic.busy or loaded.description.takes or requirements.missing()):
+            worker().warm(loaded)
 
     def models(self) -> list[str]:
         return list(models.available())
 
     def add_model(self, source: PathLike) -> str:
         """Copy a model from a folder or a zip, verify it, and return the name that it is offered by."""
-        folder = install_model(Path(source), models.added_folder())
-        return next(name for name, each in models.available().items() if each == folder)
+        return models.offered_as(install_model(Path(source), models.added_folder()))
+
+    def export_dicom(self, reading: Reading, out: PathLike, source: PathLike | None = None) -> None:
+        """Save the result with DICOM SEG and SR. `source` is the scan's DICOM folder, unless `load` opened it."""
+        if not (source := source or scans.dicom_folder(reading.source)):
+            raise InputError(_("Give the DICOM folder that this scan came from."))
+        export.export_dicom(reading, out, source)
+
+    def site(self, model: PathLike = DEFAULT_MODEL) -> SiteSet:
+        """The site's own cases for this model."""
+        return sites.site_of(models.load(model))
+
+    def add_to_site(self, reading: Reading, approved: Any, patient: str, origin: str) -> None:
+        """Score the volume on view against its approved segmentation. `origin` is "independent" or "corrected"."""
+        sites.add(reading, approved, patient, origin)
+
+    def calibrate_site(self, model: PathLike = DEFAULT_MODEL, origin: str = INDEPENDENT) -> str:
+        """Make a new copy of the model, calibrated on the site's cases, and return its name."""
+        return models.offered_as(sites.calibrate(models.load(model), origin))
 
     @contextmanager
     def _working(self, sources: list[Any]) -> Iterator[None]:
@@ -165,6 +190,30 @@ class Logic:
             Logic.busy = False
             for observer in observers:
                 scene.RemoveObserver(observer)
+
+
+def _outside(model: Model, sources: list[Any], segmentation: Any) -> np.ndarray | None:
+    """The other tool's classes; or None, once the network can run."""
+    model.check_outside(segmentation is not None)
+    if segmentation is None:
+        requirements.ensure()
+        return None
+    if len(sources) > 1:
+        raise InputError(_("Another tool's segmentation serves one volume here. Leave the ES volume out."))
+    if segments.began_as_estimate(segmentation, model.description.structures):
+        raise InputError(
+            _("{name} began as a ConformalSeg result. Choose the other tool's own.").format(name=segmentation.GetName())
+        )
+    return segments.classes_of(segmentation, sources[0], model.description.structures)
+
+
+def _scan_or_error(node: Any) -> Future[Scan]:
+    outcome: Future[Scan] = Future()
+    try:
+        outcome.set_result(scans.scan_of(scans.shown_volume(node)))
+    except InputError as error:
+        outcome.set_exception(error)
+    return outcome
 
 
 def _printing(cases: int) -> Progress:

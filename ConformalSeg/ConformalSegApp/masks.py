@@ -14,9 +14,10 @@ from slicer.i18n import tr as _
 from ConformalSegApp import style
 from ConformalSegApp.arrays import fill, grid_of, grid_of_image, set_voxels, to_ras, voxels_of
 from ConformalSegApp.owned import OwnedNodes
+from ConformalSegApp.segments import FROM_ESTIMATE
 from ConformalSegLib.alignment import placed
 from ConformalSegLib.description import Description
-from ConformalSegLib.result import Masks
+from ConformalSegLib.result import Masks, Result
 from ConformalSegLib.scan import Grid
 
 SEGMENTATION, ESTIMATE = "segmentation", "estimate"
@@ -61,18 +62,18 @@ class MaskNodes:
         for role in (SEGMENTATION, *self._label_maps(frame)):
             self._nodes.remove(role)
 
-    def draw(self, frame: Frame, applicable: bool) -> None:
+    def draw(self, frame: Frame, result: Result) -> None:
         self.release_edits()
         before, same_estimate = self._arrays, self._drawn is not None and self._drawn.classes is frame.classes
         self._arrays = self._segments(frame, before if same_estimate else {})
         with self._ours():
-            self._draw_segments(before, applicable)
+            self._draw_segments(before, result)
             label_maps = self._label_maps(frame)
             for role in self._label_maps(self._drawn).keys() - label_maps.keys() if self._drawn else ():
                 self._nodes.remove(role)
             for role, voxels in label_maps.items():
                 if not (role == ESTIMATE and same_estimate and self._nodes.get(role)):
-                    suffix = style.mask_name(*role.rpartition("_")[::2], applicable)
+                    suffix = style.mask_name(*role.rpartition("_")[::2], result)
                     set_up = functools.partial(self._set_up_label_map, role)
                     set_voxels(
                         self._nodes.ensure(role, "vtkMRMLLabelMapVolumeNode", suffix, set_up), voxels, self._grid
@@ -137,8 +138,8 @@ class MaskNodes:
         bounds = {f"{name}_{side}": mask for side, masks in sides.items() for name, mask in masks.items()}
         return {ESTIMATE: self._model.labels_of(frame.classes), **bounds}
 
-    def _draw_segments(self, before: dict[str, np.ndarray], applicable: bool) -> None:
-        suffix = _("masks") if applicable else _("estimate, NOT APPLICABLE")
+    def _draw_segments(self, before: dict[str, np.ndarray], result: Result) -> None:
+        suffix = _("masks") if result.applicable else _("estimate, NOT APPLICABLE")
         node = self._nodes.ensure(SEGMENTATION, "vtkMRMLSegmentationNode", suffix, self._set_up_segmentation)
         segmentation = node.GetSegmentation()
         with slicer.util.NodeModify(node):
@@ -148,7 +149,7 @@ class MaskNodes:
             for key, voxels in self._arrays.items():
                 name, _separator, kind = key.rpartition("_")
                 if key not in present:
-                    self._add_segment(node, key, style.mask_name(name, kind, applicable), name)
+                    self._add_segment(node, key, style.mask_name(name, kind, result), name)
                 elif before.get(key) is voxels:
                     continue
                 segmentation.SeparateSegmentLabelmap(key)  # saving a scene merges segments into shared layers
@@ -163,7 +164,8 @@ class MaskNodes:
         image.SetImageToWorldMatrix(to_ras(self._grid))
         segment = slicer.vtkSegment()
         segment.SetName(title)
-        segment.SetTerminology(style.terminology(structure, self._model.synthetic))
+        segment.SetTerminology(style.terminology(structure))
+        segment.SetTag(FROM_ESTIMATE, "1")
         segment.AddRepresentation(LABELMAP, image)
         node.GetSegmentation().AddSegment(segment, key)
         return segment

@@ -15,8 +15,12 @@ from ConformalSegLib.model import BUNDLED, DEFAULT_MODEL, Model, bundled_models
 
 
 def added_folder() -> Path:
-    """Outside the extension, so that an update or a removal leaves them."""
-    return Path(qt.QStandardPaths.writableLocation(qt.QStandardPaths.GenericDataLocation), "ConformalSeg", "models")
+    return data_folder() / "models"
+
+
+def data_folder() -> Path:
+    """Outside the extension, so that an update or a removal leaves what is in it."""
+    return Path(qt.QStandardPaths.writableLocation(qt.QStandardPaths.GenericDataLocation), "ConformalSeg")
 
 
 def available() -> dict[str, Path]:
@@ -32,6 +36,10 @@ def load(model: str | os.PathLike[str], device: str = "auto") -> Model:
     folder = available().get(str(model), Path(model))
     state = tuple((file.name, file.stat().st_mtime_ns, file.stat().st_size) for file in sorted(folder.glob("*.*")))
     return _load(folder, device, state)
+
+
+def offered_as(folder: Path) -> str:
+    return next(name for name, each in available().items() if each == folder)
 
 
 def sound() -> dict[str, Model]:

@@ -4,16 +4,16 @@ import logging
 from collections.abc import Callable
 from typing import Any
 
-import qt
 import slicer
 from slicer.i18n import tr as _
 
-from ConformalSegApp import models, requirements
+from ConformalSegApp import dialogs, models, requirements
 from ConformalSegApp.logic import Logic
 from ConformalSegApp.reading import Reading
 from ConformalSegApp.readings import readings
 from ConformalSegApp.result_view import ResultView, say, silently
-from ConformalSegApp.scans import OUTPUT, SUGGESTED_MODEL, browser_of
+from ConformalSegApp.scans import OUTPUT, SUGGESTED_MODEL, browser_of, dicom_folder
+from ConformalSegApp.site_panel import SitePanel
 from ConformalSegApp.sliders import Sliders
 from ConformalSegApp.worker import WorkerError
 from ConformalSegLib.cases import PHASES
@@ -26,10 +26,11 @@ class Panel:
     def __init__(self, ui: Any, logic: Logic) -> None:
         self.ui, self._logic = ui, logic
         self.view, self._sliders = ResultView(ui), Sliders(ui)
+        self._site = SitePanel(ui, logic, lambda: self._model, lambda: self._sliders.confidence)
         self._running = self._live = False
         self._current = True
         self._framed: object = None  # the cycle whose frames the spin boxes were set from
-        for selector in (ui.volumeSelector, ui.esVolumeSelector):
+        for selector in (ui.volumeSelector, ui.esVolumeSelector, ui.outsideSelector, ui.approvedSelector):
             selector.setMRMLScene(slicer.mrmlScene)
         self._list_models()
         actions: list[tuple[Any, str, Callable[[], object]]] = [
@@ -40,16 +41,17 @@ class Panel:
             (ui.confidenceSlider, "valueChanged(int)", lambda: self._update(confidence=self._sliders.confidence)),
             (ui.leniencySlider, "valueChanged(int)", lambda: self._update(leniency=self._sliders.leniency)),
             (ui.structureBox, "currentIndexChanged(int)", lambda: self._update(structure=ui.structureBox.currentText)),
+            (ui.correctedBox, "toggled(bool)", self._site.refresh),
             (ui.heatMapBox, "toggled(bool)", lambda: self._update(heat_map=ui.heatMapBox.checked)),
             (ui.surfacesBox, "toggled(bool)", lambda: self._update(surfaces=ui.surfacesBox.checked)),
         ]
         clicks: dict[str, Callable[[], object]] = {
             "apply": self._apply,
             "cancel": logic.cancel,
-            "openFile": lambda: self._open(self._ask_file(_("Open a scan"), "*")),
-            "openFolder": lambda: self._open(self._ask_folder(_("Open a DICOM folder"))),
-            "addZip": lambda: self._add_model(self._ask_file(_("Add a model"), "*.zip")),
-            "addFolder": lambda: self._add_model(self._ask_folder(_("Add a model"))),
+            "openFile": lambda: self._open(dialogs.file_to_open(_("Open a scan"))),
+            "openFolder": lambda: self._open(dialogs.folder(_("Open a DICOM folder"))),
+            "addZip": lambda: self._add_model(dialogs.file_to_open(_("Add a model"), "*.zip")),
+            "addFolder": lambda: self._add_model(dialogs.folder(_("Add a model"))),
             "restore": lambda: readings().show_only(self.reading),
             "showEd": self._with_reading(lambda reading: reading.show_phase("ED")),
             "showEs": self._with_reading(lambda reading: reading.show_phase("ES")),
@@ -57,6 +59,10 @@ class Panel:
             "nextSlice": self._with_reading(self._next_slice),
             "edit": self._with_reading(self._edit),
             "report": self._with_reading(self._save_report),
+            "export": self._with_reading(self._export),
+            "addCase": self._add_case,
+            "removeCase": self._site.remove,
+            "calibrate": self._calibrate_site,
         }
         actions += [(getattr(ui, f"{name}Button"), "clicked()", action) for name, action in clicks.items()]
         for widget, signal, action in actions:
@@ -72,7 +78,7 @@ class Panel:
 
     def enter(self) -> None:
         self._guarded(self._model_chosen)
-        if missing := requirements.missing():
+        if (missing := requirements.missing()) and self.ui.outsideSelector.isHidden():
             text = _("The first Apply will ask to install {packages}. Nothing else needs the internet.")
             say(self.ui.statusLabel, text.format(packages=", ".join(missing)))
 
@@ -117,7 +123,9 @@ class Panel:
 
     def _refresh(self) -> None:
         ui, reading = self.ui, self.reading
-        ui.inputPane.enabled = ui.optionsGroup.enabled = ui.boundsGroup.enabled = not self._running
+        ui.inputPane.enabled = ui.optionsGroup.enabled = ui.siteGroup.enabled = (
+            ui.boundsGroup.enabled
+        ) = not self._running
         ui.applyButton.enabled = not self._running and ui.volumeSelector.currentNode() is not None
         ui.progressBar.visible = ui.cancelButton.visible = self._running
         if reading and not self._live:
@@ -171,6 +179,15 @@ class Panel:
             )
             if (index := ui.modelBox.findData(suggested)) >= 0:
                 ui.modelBox.currentIndex = index
+        ui.outsideSelector.setCurrentNodeID("")
+        self._site.forget_case()
+        self._follow_model()
+
+    def _follow_model(self) -> None:
+        model = models.sound().get(self._model)
+        self.ui.outsideTitle.visible = self.ui.outsideSelector.visible = bool(model and model.description.takes)
+        if model:
+            self._site.refresh()
 
     def _volume_chosen(self) -> None:
         if self._running or slicer.mrmlScene.IsBatchProcessing():
@@ -186,6 +203,7 @@ class Panel:
     def _model_chosen(self) -> None:
         self._report()
         self._refresh()
+        self._follow_model()
         if not self.reading:
             self._sliders.offer(models.load(self._model).require_calibration(), self._phases)
         self._logic.warm(self._model, DEVICES[self.ui.deviceBox.currentIndex])
@@ -210,6 +228,7 @@ class Panel:
         ui, volume, phases = self.ui, self.ui.volumeSelector.currentNode(), self._phases
         options: dict[str, Any] = {
             "es_volume": ui.esVolumeSelector.currentNode(),
+            "segmentation": None if ui.outsideSelector.isHidden() else ui.outsideSelector.currentNode(),
             "height_cm": ui.heightBox.value or None,
             "weight_kg": ui.weightBox.value or None,
             "device": DEVICES[ui.deviceBox.currentIndex],
@@ -259,17 +278,25 @@ class Panel:
         editor.setSourceVolumeNode(reading.shown_source)
 
     def _save_report(self, reading: Reading) -> None:
-        if path := qt.QFileDialog.getSaveFileName(
-            slicer.util.mainWindow(), _("Save the report"), "report.html", "*.html"
-        ):
+        if path := dialogs.file_to_save(_("Save the report"), "report.html", "*.html"):
             reading.save_report(path)
             self._report(status=_("Saved {path}").format(path=path))
 
-    def _ask_file(self, title: str, pattern: str) -> str:
-        return qt.QFileDialog.getOpenFileName(slicer.util.mainWindow(), title, "", pattern)
+    def _export(self, reading: Reading) -> None:
+        source = dicom_folder(reading.source) or dialogs.folder(_("Which DICOM folder did this scan come from?"))
+        if source and (out := dialogs.folder(_("Export to which folder?"))):
+            self._logic.export_dicom(reading, out, source)
+            self._report(status=_("Saved {path}").format(path=out))
 
-    def _ask_folder(self, title: str) -> str:
-        return qt.QFileDialog.getExistingDirectory(slicer.util.mainWindow(), title)
+    def _add_case(self) -> None:
+        self._site.add(self.reading)
+        self._report(status=_("Added the case."))
+
+    def _calibrate_site(self) -> None:
+        name = self._site.calibrate()
+        self._list_models(name)
+        self._model_chosen()
+        self._report(status=_("Made the model {name}. Click Apply to use it.").format(name=name))
 
     def _open(self, path: str) -> None:
         if not path:
@@ -277,13 +304,9 @@ class Panel:
         try:
             volume = self._logic.load(path)
         except SeveralStacks as several:
-            dialog = qt.QInputDialog(slicer.util.mainWindow())
-            dialog.setLabelText(_("This folder holds several stacks. Choose one:"))
-            choices = [f"{number}: {choice}" for number, choice in enumerate(several.choices, 1)]
-            dialog.setComboBoxItems(choices)
-            if not dialog.exec_():
+            if not (series := dialogs.number_of(_("This folder holds several stacks. Choose one:"), several.choices)):
                 return
-            volume = self._logic.load(path, choices.index(dialog.textValue()) + 1)
+            volume = self._logic.load(path, series)
         self.ui.volumeSelector.setCurrentNodeID(volume.GetID())
         self._volume_chosen()
 

@@ -192,6 +192,8 @@ class Reading:
 
     def next_uncertain_slice(self) -> int:
         """Go to the slice with the next most summed variance, and return its number, from 1."""
+        if self.result.quality is None:
+            raise InputError(_("A hard mask from another tool has no uncertainty to go by."))
         if self.frame.masks is None:
             self.show_phase("ED")
         masks = self.frame.masks
@@ -213,15 +215,19 @@ class Reading:
         self.hide()
         return self.masks.copy_for_editing()
 
+    @property
+    def title(self) -> str:
+        return self.nodes.name("").strip()
+
     def save_report(self, path: str | os.PathLike[str]) -> None:
         from ConformalSegLib.report import report_html
 
         with replacing(Path(path)) as temporary:
-            temporary.write_text(report_html(self.result, self.stored.scans, self.nodes.name("").strip()), "utf-8")
+            temporary.write_text(report_html(self.result, self.stored.scans, self.title), "utf-8")
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """The files that `conformalseg predict` writes."""
-        write_result(self.result, folder, *self.stored.scans, title=self.nodes.name("").strip())
+        write_result(self.result, folder, *self.stored.scans, title=self.title)
 
     def _phase_frames(self) -> list[int]:
         return list(self.stored.cycle.frames.values() if self.stored.cycle else range(1, len(self.stored.scans) + 1))
@@ -257,7 +263,7 @@ class Reading:
         frame, result = self.frame, self.result
         self.masks.release_edits()
         visible = self.is_shown
-        self.masks.draw(frame, result.applicable)
+        self.masks.draw(frame, result)
         self.masks.segmentation.SetDisplayVisibility(visible)
         style.style_segments(self.masks.segmentation, result.model, self.controls.structure, result.applicable)
         self._draw_heat_map(frame)
@@ -270,6 +276,8 @@ class Reading:
 
     def _draw_heat_map(self, frame: Frame) -> None:
         """Only ED and ES of a cine are sampled, so other frames have none."""
+        if self.result.quality is None:  # nor has a hard mask
+            return
         variance = frame.masks.prediction.uncertainty if frame.masks else None
         if self.uncertainty is None or self._heat_of is not variance:
 
@@ -283,7 +291,11 @@ class Reading:
             self._heat_of = variance
 
     def _set_layers(self) -> None:
-        views.show_layers(self.shown_source, self.uncertainty, self.controls.heat_map and self.frame.masks is not None)
+        views.show_layers(
+            self.shown_source,
+            self.uncertainty,
+            self.controls.heat_map and self.frame.masks is not None and self.result.quality is not None,
+        )
 
     def _hide_edits(self) -> None:
         for node in self.masks.edits():

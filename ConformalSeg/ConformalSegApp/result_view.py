@@ -9,7 +9,7 @@ from slicer.i18n import tr as _
 from ConformalSegApp.bars import IntervalBars
 from ConformalSegApp.reading import Reading
 from ConformalSegLib import palette
-from ConformalSegLib.result import INTERVAL_PROMISE, MASK_PROMISE, percent
+from ConformalSegLib.result import INTERVAL_PROMISE, MASK_PROMISE
 
 REFUSED = "background: #b3261e; color: white; font-weight: bold; padding: 6px"
 CAUTION = "border-left: 4px solid #e69f00; padding-left: 6px"
@@ -35,7 +35,7 @@ class ResultView:
     def __init__(self, ui: Any) -> None:
         self._ui = ui
         self.bars = IntervalBars(ui.intervals)
-        ui.verdictLabel.styleSheet = ui.errorLabel.styleSheet = REFUSED
+        ui.verdictLabel.styleSheet = ui.errorLabel.styleSheet = ui.shortfallLabel.styleSheet = REFUSED
         ui.cautionLabel.styleSheet = ui.withheldLabel.styleSheet = ui.framesLabel.styleSheet = CAUTION
         kinds = (palette.LOWER, _("lower mask")), (palette.ESTIMATE, _("estimate")), (palette.UPPER, _("upper mask"))
         ui.legendLabel.text = " &nbsp; ".join(
@@ -58,7 +58,7 @@ class ResultView:
             return
 
         result, controls = reading.result, reading.controls
-        shares = {"confidence": percent(result.confidence), "leniency": percent(result.leniency)}
+        shares = result.terms | {"reference": _(result.terms["reference"])}
         has_masks = bool(reading.frame.masks and reading.frame.masks.lower)
         say(ui.verdictLabel, result.verdict)
         say(ui.cautionLabel, "\n".join(result.cautions))
@@ -66,9 +66,12 @@ class ResultView:
         say(ui.intervalPromiseLabel, _(INTERVAL_PROMISE).format(**shares) if result.applicable else "")
         say(ui.maskPromiseLabel, _(MASK_PROMISE).format(**shares) if has_masks else "")
         ui.legendLabel.visible = has_masks
-        about = _("Model {model}, calibrated on {patients} patients. Quality score {quality:.2f} of 1.")
-        about = about.format(model=result.model.title, patients=result.calibration_patients, quality=result.quality)
-        say(ui.aboutLabel, " ".join([about, *result.conventions]))
+        about = _("Model {model}, calibrated on {patients} patients.")
+        texts = [about.format(model=result.model.title, patients=result.calibration_patients), *result.conventions]
+        if result.quality is not None:
+            texts.insert(1, _("Quality score {quality:.2f} of 1.").format(quality=result.quality))
+        say(ui.aboutLabel, " ".join(texts))
+        ui.heatMapBox.enabled = ui.nextSliceButton.enabled = result.quality is not None
         with silently(ui.structureBox, ui.heatMapBox, ui.surfacesBox):
             ui.structureBox.clear()
             ui.structureBox.addItems(result.model.structure_names)

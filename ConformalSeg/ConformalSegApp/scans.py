@@ -16,7 +16,7 @@ from ConformalSegLib.io.suffixes import image_stem, image_suffix
 from ConformalSegLib.scan import BODY_LIMITS, Grid, Scan, check_size
 
 OUTPUT = "ConformalSeg.Output"  # an attribute of every node that a result owns
-SUGGESTED_MODEL = "ConformalSeg.Model"
+SUGGESTED_MODEL, DICOM_FOLDER = "ConformalSeg.Model", "ConformalSeg.DicomFolder"
 
 _SOUND_FILES: set[str] = set()
 
@@ -81,14 +81,17 @@ def scan_of(volume: Any) -> Scan:
     check_size((len(frames), *grid.shape), name)
     _check_file(volume)
 
-    browser = browser_of(volume)
-    holder = browser.GetSequenceNode(volume) if browser else volume
-    times_ms = None
-    if browser and holder.GetIndexUnit() == "ms" and holder.GetIndexType() == holder.NumericIndex:
+    holder, times_ms = _holder(volume), None
+    if holder is not volume and holder.GetIndexUnit() == "ms" and holder.GetIndexType() == holder.NumericIndex:
         times_ms = tuple(float(holder.GetNthIndexValue(number)) for number in range(len(frames)))
-    body = [float(holder.GetAttribute(f"ConformalSeg.{key}") or 0) or None for key in BODY_LIMITS]
+    height_cm, weight_kg = (float(holder.GetAttribute(f"ConformalSeg.{key}") or 0) or None for key in BODY_LIMITS)
     return Scan(
-        np.stack([voxels_of(frame.GetImageData()) for frame in frames]), world_grid(volume), name, times_ms, *body
+        np.stack([voxels_of(frame.GetImageData()) for frame in frames]),
+        world_grid(volume),
+        name,
+        times_ms,
+        height_cm,
+        weight_kg,
     )
 
 
@@ -109,7 +112,23 @@ def _check_file(volume: Any) -> None:
 
 def load(path: str | os.PathLike[str], series: int | None = None) -> Any:
     """Read a file or a DICOM folder as the command line does."""
-    return add_scan(read_scan(path, series), image_stem(Path(path)))
+    scan = read_scan(path, series)
+    volume = add_scan(scan, image_stem(Path(path)))
+    if scan.dicom_files:
+        _holder(volume).SetAttribute(DICOM_FOLDER, str(Path(path).absolute()))
+    return volume
+
+
+def dicom_folder(volume: Any) -> str | None:
+    """Where a volume that was opened here came from."""
+    folder = volume and _holder(volume).GetAttribute(DICOM_FOLDER)
+    return folder if folder and Path(folder).exists() else None
+
+
+def _holder(volume: Any) -> Any:
+    """The node that keeps a scan's attributes: a proxy's are overwritten at every frame."""
+    browser = browser_of(volume)
+    return browser.GetSequenceNode(volume) if browser else volume
 
 
 def add_scan(scan: Scan, name: str, model: str = "") -> Any:

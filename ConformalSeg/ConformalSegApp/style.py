@@ -8,16 +8,9 @@ from slicer.i18n import tr as _
 
 from ConformalSegApp.owned import OwnedNodes
 from ConformalSegLib import palette
+from ConformalSegLib.codes import structure_codes
 from ConformalSegLib.description import Description
-
-_ANATOMY, _SUBSTANCE = "SCT^123037004^Anatomical Structure", "SCT^91720002^Body Substance"
-_TISSUE = "SCT^85756007^Tissue"
-_CODES = {
-    "lv": (_ANATOMY, "SCT^87878005^Left ventricle"),
-    "rv": (_ANATOMY, "SCT^53085002^Right ventricle"),
-    "myo": (_ANATOMY, "SCT^49848007^Myocardium of left ventricle"),
-    "amniotic_fluid": (_SUBSTANCE, "SCT^77012006^Amniotic fluid"),
-}
+from ConformalSegLib.result import REVIEWED, Result
 
 # Colour; then the opacity of the fill, of the outline and in 3D. They differ in more than hue.
 _LOOKS = {
@@ -29,19 +22,18 @@ _UNVOUCHED = ((179, 38, 30), 0.25, 1.0, 0.6)
 _HEAT = ((0.2, 0.0, 0.4), (0.65, 0.05, 0.65), (1.0, 0.35, 0.85))  # purples, which no mask uses
 
 
-def terminology(structure: str, synthetic: bool) -> str:
-    category, kind = (_TISSUE, _TISSUE) if synthetic else _CODES.get(structure.casefold(), (_TISSUE, _TISSUE))
+def terminology(structure: str) -> str:
+    category, kind = map("^".join, structure_codes(structure))
     contexts = "Segmentation category and type - DICOM master list", "Anatomic codes - DICOM master list"
     return f"{contexts[0]}~{category}~{kind}~^^~{contexts[1]}~^^~^^"
 
 
-def mask_name(structure: str, kind: str, applicable: bool) -> str:
-    kinds = {
-        "lower": _("lower"),
-        "upper": _("upper"),
-        "estimate": _("estimate") if applicable else _("estimate, NOT APPLICABLE"),
-    }
-    return f"{structure} {kinds[kind]}".strip()
+def mask_name(structure: str, kind: str, result: Result) -> str:
+    kinds = {"lower": _("lower"), "upper": _("upper"), "estimate": _("estimate")}
+    name = f"{structure} {kinds[kind]}".strip()
+    if not result.applicable:
+        return _("{name}, NOT APPLICABLE").format(name=name)
+    return f"{name} ({_(REVIEWED)})" if kind != "estimate" and result.bounds_kind == REVIEWED else name
 
 
 def edited_name(name: str) -> str:

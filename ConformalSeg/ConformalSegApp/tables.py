@@ -38,6 +38,7 @@ def draw_intervals(nodes: OwnedNodes, result: Result) -> None:
         {"measurement": name, "value": each.value, "lower": each.lower, "upper": each.upper, "unit": each.unit}
         | {
             "confidence": result.confidence if result.applicable else None,
+            "bounds": result.bounds_kind,
             "status": status,
             "model": result.model.title,
         }

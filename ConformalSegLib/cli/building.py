@@ -6,11 +6,9 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from ConformalSegLib.cli.options import Commands, add_cases, add_device, add_labels, command
-from ConformalSegLib.conformal.volumes import DEFAULT_SCALE, SCALES
-from ConformalSegLib.description import DESCRIPTION
 from ConformalSegLib.errors import InputError
 from ConformalSegLib.io.cases import read_cases
-from ConformalSegLib.model import DEFAULT_MODEL, Model
+from ConformalSegLib.model import Model
 from ConformalSegLib.training import cache
 from ConformalSegLib.training.recipes import PRESETS, chosen_preset
 
@@ -32,18 +30,9 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("--steps", type=int)
     parser.add_argument("--learning-rate", type=float)
     parser.add_argument("--seed", type=int)
-    parser.add_argument("--licence", default="not stated", help="for the model's card")
-    parser.add_argument("--credit", default="not stated", help="whose data it is, for the card")
+    parser.add_argument("--licence", help="for the model's card")
+    parser.add_argument("--credit", help="whose data it is, for the card")
     parser.add_argument("--convention", default="", help="a sentence on how the labels were drawn, for every report")
-    add_labels(parser)
-    add_device(parser)
-
-    parser = command(commands, calibrate)
-    add_cases(parser, "MODEL")
-    about = f"the model to copy; default: the one in --out, else {DEFAULT_MODEL}"
-    parser.add_argument("--model", metavar="NAME|DIR", help=about)
-    about = "what an interval's width follows; default: %(default)s"
-    parser.add_argument("--scale", choices=SCALES, default=DEFAULT_SCALE, help=about)
     add_labels(parser)
     add_device(parser)
 
@@ -67,12 +56,14 @@ def prepare(options: Namespace) -> None:
 
 def train(options: Namespace) -> None:
     """Train a network. After an interruption, the same command carries on."""
+    from ConformalSegLib.training import processes
     from ConformalSegLib.training.run import Training, work_folder
 
     if options.fold is not None and options.folds is None:
         raise InputError("--fold needs --folds, the number of folds.")
     start = Model.load(options.start, calibrated=False) if options.start else None
     with ExitStack() as stack:
+        stack.enter_context(processes.joined(options.device))
         if (options.cases / cache.INDEX).is_file():
             cases = cache.Cache.load(options.cases)
         else:
@@ -81,9 +72,9 @@ def train(options: Namespace) -> None:
         changes = {name: getattr(options, name) for name in ("network", "loss", "steps", "learning_rate", "seed")}
         grids = (cases.read(case)[0].grid for case in cases.cases)
         preset = chosen_preset(
-            options.preset or cases.preset, grids, start.description.settings if start else None, changes
+            options.preset or cases.preset, grids, start.description.network if start else None, changes
         )
-        about = options.licence, options.credit, options.convention
+        about = _inherited(options, start)
         training = Training(cases, preset, options.out, options.device, start, *about)
         if options.folds is not None:
             training.cross_validate(options.folds, options.fold)
@@ -93,14 +84,12 @@ def train(options: Namespace) -> None:
     print(f"Learning curves and any out-of-fold predictions are in {work_folder(options.out)}")
 
 
-def calibrate(options: Namespace) -> None:
-    """Score labelled patients that the model has never seen. Their errors become its bounds."""
-    from ConformalSegLib import calibrating
-
-    source = options.model or (options.out if (options.out / DESCRIPTION).exists() else DEFAULT_MODEL)
-    model = Model.load(source, options.device, calibrated=False)
-    model = calibrating.calibrate(model, read_cases(options.cases), options.out, options.labels, options.scale)
-    print(f"Calibrated on {len(model.require_calibration().patients)} patients. See {options.out / 'README.md'}")
+def _inherited(options: Namespace, start: Model | None) -> tuple[str, str, str]:
+    """Licence, credit and convention. Weights that start from others' stay under their licence."""
+    licence, credit = options.licence or "not stated", options.credit or "not stated"
+    if start and (theirs := start.description.stored["licence"]) not in (licence, "not stated"):
+        licence = f"{licence}; it started from {start.description.name}, which is under {theirs}"
+    return licence, credit, options.convention
 
 
 def phantoms(options: Namespace) -> None:

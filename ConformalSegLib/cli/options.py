@@ -31,10 +31,10 @@ def add_device(parser: argparse.ArgumentParser) -> None:
 
 def add_labels(parser: argparse.ArgumentParser) -> None:
     about = "what the values in the label files mean, such as LV=1,MYO=2,RV=3"
-    parser.add_argument("--labels", metavar="NAME=VALUE,...", type=_labels, help=about)
+    parser.add_argument("--labels", metavar="NAME=VALUE,...", type=labels, help=about)
 
 
-def _labels(text: str) -> dict[str, int]:
+def labels(text: str) -> dict[str, int]:
     try:
         return {name.strip(): int(value) for name, value in (pair.split("=") for pair in text.split(","))}
     except ValueError:

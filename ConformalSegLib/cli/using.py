@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from ConformalSegLib import batching
+from ConformalSegLib import cohort
 from ConformalSegLib.cases import PHASES
 from ConformalSegLib.cli.options import Commands, add_cases, add_device, command
 from ConformalSegLib.errors import InputError
@@ -25,6 +25,10 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("es", metavar="ES_SCAN", nargs="?", help="the ES volume, if SCAN is the ED one")
     parser.add_argument("--out", metavar="DIR", type=Path, required=True)
     _add_model_options(parser)
+    parser.add_argument(
+        "--prediction", metavar="FILE", action="append", help="another tool's output, once for each scan"
+    )
+    parser.add_argument("--dicom", action="store_true", help="also write DICOM SEG and SR, which name the patient")
     parser.add_argument("--series", type=int, metavar="N", help="which stack of a DICOM folder that holds several")
     for phase in PHASES:
         parser.add_argument(f"--{phase.lower()}-frame", type=int, metavar="N", help=f"a cine's {phase} frame, from 1")
@@ -33,6 +37,7 @@ def add_commands(commands: Commands) -> None:
 
     parser = command(commands, batch)
     add_cases(parser, "DIR", also=", or a folder of scans")
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="run on a Dask cluster that shares these files")
     _add_model_options(parser)
 
 
@@ -64,14 +69,18 @@ def predict(options: Namespace) -> None:
     model = Model.load(options.model, options.device)
     paths = filter(None, (options.scan, options.es))
     scans = [read_scan(path, options.series).with_body(options.height_cm, options.weight_kg) for path in paths]
+    if len(outside := options.prediction or [None] * len(scans)) != len(scans):
+        raise InputError("Give --prediction once for each scan.")
     model.check(options.confidence, options.leniency, options.phase, cine=bool(options.es) or scans[0].is_cine)
     prediction = (
-        model.predict_pair(scans[0], scans[1])
+        model.predict_pair(scans[0], scans[1], outside=outside)
         if options.es
-        else model.predict(scans[0], options.phase, ed_frame=options.ed_frame, es_frame=options.es_frame)
+        else model.predict(
+            scans[0], options.phase, ed_frame=options.ed_frame, es_frame=options.es_frame, outside=outside[0]
+        )
     )
     result = model.bounds(prediction, options.confidence, options.leniency)
-    write_result(result, options.out, *scans)
+    write_result(result, options.out, *scans, dicom=options.dicom)
     print(f"{result}\nSee {options.out / REPORT}")
 
 
@@ -83,11 +92,20 @@ def batch(options: Namespace) -> int:
         def progress(done: float) -> None:
             bar.update(int(done * len(cases) + 1e-9) - bar.n)
 
-        rows = batching.batch(model, cases, options.out, options.confidence, options.leniency, options.phase, progress)
+        rows = cohort.batch(
+            model,
+            cases,
+            options.out,
+            options.confidence,
+            options.leniency,
+            options.phase,
+            progress,
+            scheduler=options.scheduler,
+        )
     statuses = [row["status"] for row in rows]
     for case, row in zip(cases, rows, strict=True):
         if row["status"] == "failed":
             print(f"{case} failed: {row['message']}", file=sys.stderr)
     counts = (f"{statuses.count(status)} {status}" for status in ("done", "not applicable", "failed"))
-    print(f"{', '.join(counts)}. See {options.out / batching.TABLE}")
+    print(f"{', '.join(counts)}. See {options.out / cohort.RESULTS}")
     return int("failed" in statuses)

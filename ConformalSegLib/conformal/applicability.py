@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,6 @@ from ConformalSegLib.prediction import Prediction, volumes_ml
 from ConformalSegLib.scan import Grid
 
 SLACK = 1.4  # the plain limits lie this far outside the training data's range
-END_SLACK = 1.2
 
 GEOMETRY = {
     "pixel_mm": "pixel size is {:.3g} mm",
@@ -31,25 +30,32 @@ def geometry_of(grid: Grid) -> dict[str, list[float]]:
     return dict(zip(GEOMETRY, (spacing, [slice_mm], size, [depth_mm], [grid.shape[axis]]), strict=True))
 
 
-def typical_geometry(grids: Sequence[Grid]) -> dict[str, float]:
-    return {name: float(np.median([geometry_of(grid)[name] for grid in grids])) for name in GEOMETRY}
-
-
-def end_fill(classes: np.ndarray, grid: Grid) -> np.ndarray:
-    """How much of the structures lies in the fuller end slice, and how full the emptier one is beside the fullest."""
-    areas = np.count_nonzero(classes, tuple({0, 1, 2} - {grid.slice_axis}))
-    return np.array([max(areas[0], areas[-1]) / max(areas.sum(), 1), min(areas[0], areas[-1]) / max(areas.max(), 1)])
+def end_fill(classes: np.ndarray, structures: int, grid: Grid) -> np.ndarray:
+    """Each structure's share per mm in the fuller end slice; then the emptier end slice's area beside the largest."""
+    slices = np.moveaxis(classes, grid.slice_axis, 0)
+    areas = np.array([np.bincount(plane[plane > 0], minlength=structures + 1)[1:] for plane in slices])
+    shares = areas[[0, -1]].max(0) / np.maximum(areas.sum(0), 1) / grid.spacing_mm[grid.slice_axis]
+    return np.append(shares, areas[[0, -1]].sum(1).min() / max(areas.sum(1).max(), 1))
 
 
 @dataclass(frozen=True, eq=False)
 class Domain:
-    """What the training scans were like. Nothing here comes from a calibration patient."""
+    """What the training scans were like."""
 
     geometry: Mapping[str, Sequence[float]]  # lowest and highest
     typical_ml: np.ndarray
     smallest_ml: np.ndarray
-    end_fill: np.ndarray  # highest
-    outliers: OutlierScore
+    end_fill: np.ndarray  # nearly the highest
+    outliers: OutlierScore | None
+
+    @classmethod
+    def unseen(cls, structures: int) -> "Domain":
+        """For another tool, whose training scans and features are unknown."""
+        return cls({}, np.ones(structures), np.zeros(structures), np.ones(structures + 1), None)
+
+    def spanning(self, geometries: Sequence[Mapping[str, Sequence[float]]]) -> "Domain":
+        measures = {name: [value for geometry in geometries for value in geometry[name]] for name in GEOMETRY}
+        return replace(self, geometry={name: [min(values), max(values)] for name, values in measures.items()})
 
     @classmethod
     def fit(cls, cases: Iterable[tuple[Prediction, np.ndarray]]) -> "Domain":
@@ -58,43 +64,48 @@ class Domain:
         for prediction, truth in cases:
             geometries.append(geometry_of(prediction.grid))
             volumes.append(volumes_ml(truth, len(prediction.log_odds), prediction.grid))
-            fills.append(end_fill(truth, prediction.grid))
+            fills.append(end_fill(truth, len(prediction.log_odds), prediction.grid))
             seen.append((prediction.appearance, prediction.agreement))
-        ranges = {
-            name: (min(min(g[name]) for g in geometries), max(max(g[name]) for g in geometries)) for name in GEOMETRY
-        }
         typical_ml = np.array([np.median(each[each > 0]) if each.any() else 1.0 for each in np.transpose(volumes)])
         outliers = OutlierScore.fit(*map(np.array, zip(*seen, strict=True)))
-        return cls(ranges, typical_ml, np.min(volumes, 0), np.max(fills, 0), outliers)
+        return cls({}, typical_ml, np.min(volumes, 0), np.percentile(fills, 99, 0), outliers).spanning(geometries)
 
     def to_json(self) -> dict[str, Any]:
         arrays = {name: getattr(self, name).tolist() for name in ("typical_ml", "smallest_ml", "end_fill")}
-        return {"geometry": dict(self.geometry), **arrays, "outliers": self.outliers.to_json()}
+        return {"geometry": dict(self.geometry), **arrays, "outliers": self.outliers and self.outliers.to_json()}
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Domain":
-        geometry = {name: [float(stored["geometry"][name][end]) for end in (0, 1)] for name in GEOMETRY}
+        geometry = {name: [float(low), float(high)] for name, (low, high) in stored["geometry"].items()}
         typical, smallest, fill = (np.array(stored[name], float) for name in ("typical_ml", "smallest_ml", "end_fill"))
-        return cls(geometry, typical, smallest, fill, OutlierScore.from_json(stored["outliers"]))
+        return cls(geometry, typical, smallest, fill, stored["outliers"] and OutlierScore.from_json(stored["outliers"]))
 
     def strangeness(self, prediction: Prediction) -> float:
-        return self.outliers(prediction.appearance, prediction.agreement)
+        agreement = 1.0 if prediction.agreement is None else prediction.agreement
+        return self.outliers(prediction.appearance, agreement) if self.outliers else 1 - agreement
 
-    def objections(self, prediction: Prediction, structures: Sequence[str], calibration: Calibration) -> list[str]:
+    def objections(
+        self,
+        geometry: Mapping[str, Sequence[float]],
+        volume_ml: np.ndarray,
+        strangeness: float,
+        structures: Sequence[str],
+        calibration: Calibration,
+    ) -> list[str]:
         """Why the guarantee does not reach this scan; empty if it does."""
         found = []
-        for name, values in geometry_of(prediction.grid).items():
+        for name, values in geometry.items():
             # The calibration's median counts as seen, so that calibrating on a site's protocol admits it.
             seen = (*self.geometry[name], calibration.typical_geometry[name])
             low, high = min(seen) / SLACK, max(seen) * SLACK
             if outside := [value for value in values if not low <= value <= high]:
                 found.append(f"Its {GEOMETRY[name].format(outside[0])}, outside the model's {low:.3g} to {high:.3g}.")
-        expected = (self.smallest_ml > 0) | (not prediction.volume_ml.any())
-        if missing := list(itertools.compress(structures, expected & (prediction.volume_ml == 0))):
+        expected = (self.smallest_ml > 0) | (not volume_ml.any())
+        if missing := list(itertools.compress(structures, expected & (volume_ml == 0))):
             found.append(f"No {' and no '.join(missing)} was found in it.")
-        elif self.strangeness(prediction) > outlier_limit(calibration.strangeness()):
+        elif strangeness > outlier_limit(calibration.strangeness()):
             found.append(
-                "It looks unlike the calibration scans, by what the network sees and how far its samples disagree."
+                "It looks unlike the calibration scans, by what the model sees in it and how unsure the model is."
             )
         return found
 
@@ -103,6 +114,8 @@ class Domain:
         grid, found = prediction.grid, []
         if any(prediction.classes.take((0, -1), axis).any() for axis in {0, 1, 2} - {grid.slice_axis}):
             found.append("The segmentation touches the edge of the image, so a volume may be cut short.")
-        if (end_fill(prediction.classes, grid) > self.end_fill * END_SLACK + 0.01).any():
-            found.append("The segmentation fills an end slice far more than in training, so a volume may be cut short.")
+        if (end_fill(prediction.classes, len(prediction.log_odds), grid) > self.end_fill + 1e-3).any():
+            found.append(
+                "The segmentation fills an end slice more than training scans did, so a volume may be cut short."
+            )
         return found

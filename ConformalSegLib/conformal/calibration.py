@@ -1,42 +1,22 @@
 """What was seen on the calibration patients. Every bound is a look-up in it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from fractions import Fraction
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 
-from ConformalSegLib.cases import PHASES
+from ConformalSegLib.cases import INDEPENDENT, PHASES
 from ConformalSegLib.conformal import masks, volumes
 from ConformalSegLib.conformal.quantities import Quantity
+from ConformalSegLib.conformal.ranks import high_quantile
+from ConformalSegLib.conformal.records import Record, Sizes
 from ConformalSegLib.errors import InputError
 from ConformalSegLib.files import check_format, sha256_of
-from ConformalSegLib.prediction import Prediction
 
 FORMAT = 1
-
-
-@dataclass(frozen=True, eq=False)
-class Record:
-    """One labelled scan. Arrays have a row for each structure."""
-
-    phase: str | None
-    strangeness: float
-    true_ml: np.ndarray
-    volume_ml: np.ndarray
-    variance_ml: np.ndarray
-    lower_scores: np.ndarray  # by leniency
-    upper_scores: np.ndarray
-
-    @classmethod
-    def of(cls, prediction: Prediction, truth: np.ndarray, strangeness: float) -> "Record":
-        truths = (truth == number for number in range(1, len(prediction.log_odds) + 1))
-        scores = [(*masks.mask_scores(*pair), pair[1].sum()) for pair in zip(prediction.log_odds, truths, strict=True)]
-        lower, upper, voxels = (np.array(column) for column in zip(*scores, strict=True))
-        true_ml = voxels * prediction.grid.voxel_ml
-        return cls(prediction.phase, strangeness, true_ml, prediction.volume_ml, prediction.variance_ml, lower, upper)
 
 
 Patient = tuple[Record, ...]
@@ -50,6 +30,8 @@ class Calibration:
     typical_geometry: dict[str, float]
     scale: str = volumes.DEFAULT_SCALE
     leniencies_per_mille: tuple[int, ...] = masks.LENIENCIES_PER_MILLE
+    origin: str = INDEPENDENT  # of its labels
+    scans: frozenset[str] = frozenset()  # fingerprints
 
     def for_phase(self, phase: str | None) -> list[Patient]:
         """Each patient's scans that stand for a new scan. One of unknown phase could be either."""
@@ -67,22 +49,32 @@ class Calibration:
         """How many patients stand for one scan of this phase, or for ED and ES together."""
         return len(self.for_phase(phases[0]) if len(phases) == 1 else self.pairs())
 
-    def estimate(self, quantity: Quantity, scans: Sequence[Record | Prediction]) -> tuple[float, float]:
+    def estimate(self, quantity: Quantity, scans: Sequence[Sizes]) -> tuple[float, float]:
         """The value and its scale, by one formula for calibration patients and new ones."""
         volume_ml, variance_ml = np.array([s.volume_ml for s in scans]), np.array([s.variance_ml for s in scans])
         scales = volumes.SCALES[self.scale](volume_ml, variance_ml, self.typical_ml)
         return quantity.value(volume_ml), quantity.scale(volume_ml, scales)
 
-    def interval(
-        self, quantity: Quantity, scans: Sequence[Record | Prediction], confidence: Fraction
-    ) -> tuple[float, float]:
-        """For one scan, or for ED and ES. A patient gives one score: their worst."""
-        if len(scans) == 1:
-            scores = [max(self._score(quantity, [r]) for r in patient) for patient in self.for_phase(scans[0].phase)]
-        else:
-            scores = [self._score(quantity, pair) for pair in self.pairs()]
-        lower, upper = volumes.interval(*self.estimate(quantity, scans), np.array(scores), confidence)
+    def interval(self, quantity: Quantity, scans: Sequence[Sizes], confidence: Fraction) -> tuple[float, float]:
+        """For one scan, or for ED and ES."""
+        scores = self._scores(quantity, tuple(scan.phase for scan in scans))
+        lower, upper = volumes.interval(*self.estimate(quantity, scans), scores, confidence)
         return max(lower, quantity.lowest), min(upper, quantity.highest)
+
+    def covers(self, quantity: Quantity, record: Record, confidence: Fraction) -> bool:
+        scores = self._scores(quantity, (record.phase,))
+        return bool(self._score(quantity, [record]) <= high_quantile(scores, confidence))
+
+    @cached_property
+    def _scores(self) -> Callable[[Quantity, tuple[str | None, ...]], np.ndarray]:
+        @cache
+        def scores(quantity: Quantity, phases: tuple[str | None, ...]) -> np.ndarray:
+            """A patient gives one score: their worst."""
+            if len(phases) > 1:
+                return np.array([self._score(quantity, pair) for pair in self.pairs()])
+            return np.array([max(self._score(quantity, [r]) for r in patient) for patient in self.for_phase(phases[0])])
+
+        return scores
 
     def _score(self, quantity: Quantity, records: Sequence[Record]) -> float:
         value, scale = self.estimate(quantity, records)
@@ -116,17 +108,16 @@ class Calibration:
 
     @cached_property
     def _content(self) -> dict[str, Any]:
-        def plain(record: Record) -> dict[str, Any]:
-            return {field.name: np.asarray(getattr(record, field.name)).tolist() for field in fields(record)}
-
         return {
             "format": FORMAT,
             "model_sha256": self.model_sha256,
             "scale": self.scale,
             "leniencies_per_mille": list(self.leniencies_per_mille),
+            "origin": self.origin,
+            "scans": sorted(self.scans),
             "typical_ml": self.typical_ml.tolist(),
             "typical_geometry": self.typical_geometry,
-            "patients": [[plain(record) for record in patient] for patient in self.patients],
+            "patients": [[record.to_json() for record in patient] for patient in self.patients],
         }
 
     @classmethod
@@ -136,22 +127,15 @@ class Calibration:
             raise InputError(
                 f"{source} does not match its own checksum: it was changed. Copy it again, or calibrate again."
             )
-        typical_ml, leniencies = (
-            np.array(content["typical_ml"], float),
-            tuple(map(int, content["leniencies_per_mille"])),
-        )
         if content["scale"] not in volumes.SCALES:
             raise InputError(f"{source} uses the scale {content['scale']!r}, unknown here. Update ConformalSeg.")
-
-        def record(stored: dict[str, Any]) -> Record:
-            sizes = (
-                np.array(stored[key], float).reshape(len(typical_ml)) for key in ("true_ml", "volume_ml", "variance_ml")
-            )
-            shape = len(typical_ml), len(leniencies)
-            scores = (np.array(stored[key], np.float32).reshape(shape) for key in ("lower_scores", "upper_scores"))
-            return Record(stored["phase"], float(stored["strangeness"]), *sizes, *scores)
-
-        patients = tuple(tuple(map(record, patient)) for patient in content["patients"])
         return cls(
-            content["model_sha256"], patients, typical_ml, content["typical_geometry"], content["scale"], leniencies
+            content["model_sha256"],
+            tuple(tuple(map(Record.from_json, patient)) for patient in content["patients"]),
+            np.array(content["typical_ml"], float),
+            content["typical_geometry"],
+            content["scale"],
+            tuple(content["leniencies_per_mille"]),
+            content["origin"],
+            frozenset(content["scans"]),
         )

@@ -1,5 +1,6 @@
 """A network in this process, which steps down to what the machine can run."""
 
+import threading
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeVar
@@ -41,14 +42,17 @@ class NetworkPredictor:
             ) from error
         self._settings, self._classes, self._model_sha256 = settings, structures + 1, model_sha256
         self._notes: tuple[str, ...] = ()
+        self._turn = threading.Lock()  # a sample's dropout masks sit in the network, so threads take turns
         self._move_to(device, dtype)
 
     def predict(self, scan: Scan, progress: Progress) -> Prediction:
-        prediction = self._attempt(lambda engine: engine.predict(scan, self._model_sha256, progress))
+        with self._turn:
+            prediction = self._attempt(lambda engine: engine.predict(scan, self._model_sha256, progress))
         return replace(prediction, notes=self._notes)
 
     def track(self, scan: Scan, progress: Progress) -> np.ndarray:
-        return self._attempt(lambda engine: engine.track(scan, progress))
+        with self._turn:
+            return self._attempt(lambda engine: engine.track(scan, progress))
 
     def _move_to(self, device: torch.device, dtype: torch.dtype | None = None) -> None:
         self.device, self.dtype = device, dtype or inference_dtype(device)

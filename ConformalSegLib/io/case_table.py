@@ -5,12 +5,12 @@ import io
 import re
 from pathlib import Path
 
-from ConformalSegLib.cases import SPLITS, Case, CaseList, phase_named
+from ConformalSegLib.cases import INDEPENDENT, ORIGINS, SPLITS, Case, CaseList, phase_named
 from ConformalSegLib.errors import InputError
 
 MAX_BYTES = 50_000_000
 MAX_TITLE_ROWS = 20
-COLUMNS = ("patient", "image", "phase", "label", "split", "height_cm", "weight_kg")
+COLUMNS = ("patient", "image", "phase", "label", "split", "height_cm", "weight_kg", "prediction", "origin")
 
 
 def read_case_table(path: Path) -> CaseList:
@@ -30,7 +30,7 @@ def read_case_table(path: Path) -> CaseList:
         try:
             if any(row[len(header) :]):
                 raise InputError("It has more cells than the header. Put quotes around text that holds the separator.")
-            cases.append(_case(dict(zip(header, row, strict=False)), path.parent, "split" in header))
+            cases.append(_case(dict(zip(header, row, strict=False)), path.parent, header))
         except InputError as error:
             raise InputError(f"{path}, line {line}: {error}") from error
     return CaseList(path, tuple(cases))
@@ -50,22 +50,27 @@ def _table(text: str, path: Path) -> tuple[list[str], list[tuple[int, list[str]]
     raise InputError(f"{path} has no header row with the columns 'patient' and 'image'.")
 
 
-def _case(cells: dict[str, str], folder: Path, has_split: bool) -> Case:
+def _case(cells: dict[str, str], folder: Path, header: list[str]) -> Case:
     for column in ("patient", "image"):
         if not cells.get(column):
             raise InputError(f"The column {column!r} is empty.")
-    split = cells.get("split", "").lower() if has_split else None
-    if has_split and split not in SPLITS:
-        raise InputError(f"The split is {split!r}; it must be one of {', '.join(SPLITS)}.")
     return Case(
         " ".join(cells["patient"].split()),
         _path(cells["image"], folder),
         phase_named(cells.get("phase")),
         _path(cells["label"], folder) if cells.get("label") else None,
-        split,
+        _word(cells, "split", SPLITS) if "split" in header else None,
         _number(cells, "height_cm"),
         _number(cells, "weight_kg"),
+        _path(cells["prediction"], folder) if cells.get("prediction") else None,
+        _word(cells, "origin", ORIGINS) if "origin" in header and cells.get("label") else INDEPENDENT,
     )
+
+
+def _word(cells: dict[str, str], column: str, allowed: tuple[str, ...]) -> str:
+    if (word := cells.get(column, "").lower()) not in allowed:
+        raise InputError(f"The {column} is {word!r}; it must be one of {', '.join(allowed)}.")
+    return word
 
 
 def _path(text: str, folder: Path) -> Path:

@@ -14,7 +14,7 @@ ACDC_LABELS = {"RV": 1, "MYO": 2, "LV": 3}
 
 
 def read_cases(path: str | os.PathLike[str]) -> CaseList:
-    path = Path(path)
+    path = Path(path).absolute()
     if not path.exists():
         raise InputError(f"{path} does not exist. Check the path.")
     if path.is_file():

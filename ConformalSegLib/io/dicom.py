@@ -41,7 +41,9 @@ def read_dicom(path: Path, series: int | None) -> Scan:
     for in_file in places.values():
         for place, pixels in zip(in_file.values(), pixels_of(list(in_file)), strict=True):
             voxels[place] = pixels
-    return Scan(voxels, grid, source, _times_ms(slices), *_body(stack.planes[0]))
+    paths = tuple(tuple(plane.path for plane in frame) for frame in zip(*slices, strict=True))
+    height_cm, weight_kg = _body(stack.planes[0])
+    return Scan(voxels, grid, source, _times_ms(slices), height_cm, weight_kg, paths)
 
 
 def _chosen(stacks: list[Stack], series: int | None, path: Path) -> Stack:

@@ -5,6 +5,7 @@ import math
 import os
 import re
 import tempfile
+import threading
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,6 +20,7 @@ from ConformalSegLib.io.suffixes import IMAGE_READERS, image_suffix
 from ConformalSegLib.scan import Grid, check_size
 
 _PERMISSIVE = "ITK_NIFTI_SFORM_PERMISSIVE"
+_SETTINGS = threading.RLock()  # both settings belong to the whole process
 _NIFTI_HEADER_BYTES = 352
 _NIFTI_FLOATS = {"16": "f4", "64": "f8"}
 
@@ -32,7 +34,8 @@ class Image:
     metadata: dict[str, str]
 
 
-def read_image(path: Path) -> Image:
+def read_image(path: Path, vectors: bool = False) -> Image:
+    """With `vectors`, the parts of each voxel become a fourth axis instead of being refused."""
     suffix = image_suffix(path)
     if not path.is_file():
         raise InputError(f"{path} does not exist. Check the path.")
@@ -44,8 +47,8 @@ def read_image(path: Path) -> Image:
         raise InputError(f"{path} is empty. Copy it again.")
     with _reading(path):
         if suffix.startswith(".nii"):
-            return _read_nifti(path, compressed=suffix.endswith(".gz"))
-        return _read(_header(path, IMAGE_READERS[suffix], path))
+            return _read_nifti(path, suffix.endswith(".gz"), vectors)
+        return _read(_header(path, IMAGE_READERS[suffix], path, vectors))
 
 
 def read_dicom_pixels(path: Path) -> np.ndarray:
@@ -71,6 +74,7 @@ def write_image(path: Path, voxels: np.ndarray, grid: Grid) -> None:
 @contextmanager
 def _reading(path: Path) -> Iterator[None]:
     """Accept slightly skewed axes, and keep quiet about header faults that are judged here."""
+    _SETTINGS.acquire()
     warnings, permissive = sitk.ProcessObject.GetGlobalWarningDisplay(), os.environ.get(_PERMISSIVE)
     sitk.ProcessObject.SetGlobalWarningDisplay(False)
     os.environ[_PERMISSIVE] = "1"
@@ -85,16 +89,17 @@ def _reading(path: Path) -> Iterator[None]:
             del os.environ[_PERMISSIVE]
         else:
             os.environ[_PERMISSIVE] = permissive
+        _SETTINGS.release()
 
 
-def _header(path: Path, image_io: str, source: Path) -> sitk.ImageFileReader:
+def _header(path: Path, image_io: str, source: Path, vectors: bool = False) -> sitk.ImageFileReader:
     reader = sitk.ImageFileReader()
     reader.SetImageIO(image_io)
     reader.SetFileName(str(path))
     reader.ReadImageInformation()
     size, components = reader.GetSize()[::-1], reader.GetNumberOfComponents()
     check_size((components, *size) if components > 1 else size, str(source))
-    if len(size) > 4 or (components > 1 and not (len(size) == 3 and _is_nrrd_list(path, image_io))):
+    if len(size) > 4 or (components > 1 and not (len(size) == 3 and (vectors or _is_nrrd_list(path, image_io)))):
         raise InputError(f"{source} holds colour, vector or complex voxels. Give a greyscale magnitude image.")
     return reader
 
@@ -121,17 +126,17 @@ def _read(reader: sitk.ImageFileReader) -> Image:
     return Image(voxels, Grid(voxels.shape[-3:], affine), metadata)
 
 
-def _read_nifti(path: Path, compressed: bool) -> Image:
+def _read_nifti(path: Path, compressed: bool, vectors: bool) -> Image:
     """ITK fills a short file with zeros and turns NaN into 0, so the bytes are checked on their way to it."""
     with tempfile.TemporaryDirectory() as folder, gzip.open(path) if compressed else path.open("rb") as source:
         copy = Path(folder, "image.nii")
         header = source.read(_NIFTI_HEADER_BYTES)
         copy.write_bytes(header)
-        reader = _header(copy, "NiftiImageIO", path)
+        reader = _header(copy, "NiftiImageIO", path, vectors)
         _check_nifti_geometry(reader, header, str(path))
         offset = max(int(float(reader.GetMetaData("vox_offset"))), _NIFTI_HEADER_BYTES)
         floats = _NIFTI_FLOATS.get(reader.GetMetaData("datatype"))
-        missing = math.prod(reader.GetSize()) * int(reader.GetMetaData("bitpix")) // 8
+        missing = math.prod(reader.GetSize()) * reader.GetNumberOfComponents() * int(reader.GetMetaData("bitpix")) // 8
         with copy.open("ab") as target:
             target.write(source.read(min(offset - _NIFTI_HEADER_BYTES, 1 << 26)))
             while missing:

@@ -16,27 +16,35 @@ MAX_ROUNDING = 0.01
 
 
 def read_label(
-    path: Path, grid: Grid, structures: Sequence[Structure], values: Mapping[str, int] | None = None
+    path: Path,
+    grid: Grid,
+    structures: Sequence[Structure],
+    values: Mapping[str, int] | None = None,
+    others: bool = False,
 ) -> np.ndarray:
-    """0 for background and n for the n-th structure. `values` says what the file calls each, if not its label."""
+    """0 for background and n for the n-th structure. `values` says what the file calls each, if not its label.
+
+    With `others`, what is no structure of ours counts as background.
+    """
     image = read_image(path)
     if segments := _segments(image):
-        return _on_grid(_from_segments(image, segments, structures, path), image.grid, grid, path, cropped=True)
+        return on_grid(_from_segments(image, segments, structures, path, others), image.grid, grid, path, cropped=True)
 
     voxels, found = _whole_numbers(image, path)
     wanted = [values[structure.name] if values else structure.label for structure in structures]
     if len(structures) == 1 and found == [255]:
         wanted = found
-    if unknown := [value for value in found if value not in wanted]:
+    if not others and (unknown := [value for value in found if value not in wanted]):
         known = ", ".join(f"{structure.name}={value}" for structure, value in zip(structures, wanted, strict=True))
         raise InputError(
             f"{path} holds the label values {unknown[:8]}, but the structures are {known}. "
-            "Correct the file, or say what the values mean with --labels NAME=VALUE,..."
+            "Correct the file, or say what the values mean with --labels NAME=VALUE,... "
+            "(--prediction-labels for a prediction)"
         )
     classes = np.zeros(voxels.shape, np.uint8)
     for number, value in enumerate(wanted, 1):
         classes[voxels == value] = number
-    return _on_grid(classes, image.grid, grid, path, cropped=False)
+    return on_grid(classes, image.grid, grid, path)
 
 
 def labels_in(paths: Sequence[Path]) -> dict[str, int]:
@@ -62,7 +70,8 @@ def _whole_numbers(image: Image, path: Path) -> tuple[np.ndarray, list[int]]:
     if len(broken := found[~(np.abs(found - np.rint(found)) <= MAX_ROUNDING)]):
         raise InputError(
             f"{path} holds values that are not whole numbers, such as {', '.join(f'{v:g}' for v in broken[:5])}. "
-            "Resample labels with nearest-neighbour interpolation."
+            "Resample labels with nearest-neighbour interpolation. "
+            "For predictions that are probabilities or logits, calibrate with --prediction-kind."
         )
     return np.rint(voxels) if voxels.dtype.kind == "f" else voxels, sorted({round(float(v)) for v in found} - {0})
 
@@ -78,7 +87,7 @@ def _segments(image: Image) -> list[tuple[str, int, int]]:
 
 
 def _from_segments(
-    image: Image, segments: list[tuple[str, int, int]], structures: Sequence[Structure], path: Path
+    image: Image, segments: list[tuple[str, int, int]], structures: Sequence[Structure], path: Path, others: bool
 ) -> np.ndarray:
     numbers = {structure.name.casefold(): number for number, structure in enumerate(structures, 1)}
     layers = image.voxels.reshape(-1, *image.grid.shape)
@@ -86,6 +95,8 @@ def _from_segments(
     for name, layer, value in segments:
         number = numbers.get(plain_name(name).casefold())
         if number is None:
+            if others:
+                continue
             known = ", ".join(structure.name for structure in structures)
             raise InputError(
                 f"{path} has a segment named {name!r}, but the structures are {known}. Rename or remove it."
@@ -97,12 +108,12 @@ def _from_segments(
     return classes
 
 
-def _on_grid(classes: np.ndarray, own: Grid, grid: Grid, path: Path, cropped: bool) -> np.ndarray:
+def on_grid(classes: np.ndarray, own: Grid, grid: Grid, path: Path, cropped: bool = False) -> np.ndarray:
     own.check(str(path))
     if (moved := placed(classes, own, grid, cropped)) is not None:
         return moved
     apart_mm = np.linalg.norm(own.affine[:3, 3] - grid.affine[:3, 3])
     raise InputError(
         f"{path} is not on its scan's grid: {own} against {grid}, with first voxels {apart_mm:.2f} mm apart. "
-        "Export the label with the scan as its reference volume."
+        "Export it with the scan as its reference volume."
     )

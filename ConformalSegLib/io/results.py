@@ -1,18 +1,22 @@
 """A result as a folder of files. It is whole exactly when its result.json exists."""
 
+import contextlib
 import os
+import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from ConformalSegLib.errors import InputError
 from ConformalSegLib.files import parsing, read_json, write_json
-from ConformalSegLib.result import Result
+from ConformalSegLib.result import FORMAT, Result
 from ConformalSegLib.scan import Grid, Scan
 
 RESULT, REPORT, UNFINISHED = "result.json", "report.html", ".unfinished.json"
+STAGE = ".writing-"
 
 
 def shown_volumes(result: Result, scans: Sequence[Scan]) -> list[Scan]:
@@ -22,27 +26,46 @@ def shown_volumes(result: Result, scans: Sequence[Scan]) -> list[Scan]:
     return list(scans)
 
 
-def write_result(result: Result, out: str | os.PathLike[str], *scans: Scan, title: str = "") -> None:
-    """Replace an earlier result in `out`, with the masks that this one lacks, and touch no other file."""
+def write_result(
+    result: Result,
+    out: str | os.PathLike[str],
+    *scans: Scan,
+    title: str = "",
+    dicom: bool = False,
+    inputs_sha256: str | None = None,
+) -> None:
+    """Replace an earlier result in `out`, with the masks that this one lacks, and touch no other file.
+
+    With `dicom`, a SEG for each volume and a structured report are added. They carry the patient's identity.
+    """
     from ConformalSegLib.io.images import write_image
     from ConformalSegLib.report import report_html
 
-    out, images = Path(out), {name: (voxels, grid) for name, voxels, grid in _images(result)}
-    names = [*images, REPORT]
-    earlier = _earlier_files(out)
+    out, shown = Path(out), shown_volumes(result, scans)
+    images = {name: (voxels, grid) for name, voxels, grid in _images(result)}
+    exports = {}
+    if dicom:
+        from ConformalSegLib.io.dicom_export import dicom_files
+
+        exports = dicom_files(result, shown)
+    names, earlier = [*images, *exports, REPORT], _earlier_files(out)
     if foreign := [name for name in names if name not in earlier and (out / name).exists()]:
         raise InputError(f"{out / foreign[0]} exists and is not part of an earlier result. Choose another folder.")
     out.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".writing-", dir=out) as temporary:
+    for abandoned in out.glob(f"{STAGE}*"):
+        shutil.rmtree(abandoned, ignore_errors=True)
+    with tempfile.TemporaryDirectory(prefix=STAGE, dir=out) as temporary:
         stage = Path(temporary)
         for name, (voxels, grid) in images.items():
             (stage / name).parent.mkdir(exist_ok=True)
             write_image(stage / name, voxels, grid)
-        page = report_html(result, shown_volumes(result, scans), title or Path(scans[0].source).name)
-        (stage / REPORT).write_text(page, "utf-8")
-        write_json(stage / RESULT, result.to_json() | {"files": names})
+        for name, dataset in exports.items():
+            dataset.save_as(stage / name, enforce_file_format=True)
+        (stage / REPORT).write_text(report_html(result, shown, title or Path(scans[0].source).name), "utf-8")
+        write_json(stage / RESULT, result.to_json() | {"inputs_sha256": inputs_sha256, "files": names})
+        write_json(stage / UNFINISHED, {"files": sorted({*earlier, *names})})
 
-        write_json(out / UNFINISHED, {"files": sorted({*earlier, *names})})
+        (stage / UNFINISHED).replace(out / UNFINISHED)
         for name in (RESULT, *earlier):
             (out / name).unlink(missing_ok=True)
         for name in (*names, RESULT):
@@ -51,9 +74,19 @@ def write_result(result: Result, out: str | os.PathLike[str], *scans: Scan, titl
         (out / UNFINISHED).unlink()
 
 
-def remove_result(out: Path) -> None:
-    for name in (RESULT, *_earlier_files(out), UNFINISHED):
-        (out / name).unlink(missing_ok=True)
+def stored_result(out: Path) -> dict[str, Any] | None:
+    """The content of result.json, if the result is whole."""
+    with contextlib.suppress(InputError), parsing(out):
+        content = read_json(out / RESULT)
+        if content["format"] == FORMAT and all((out / name).is_file() for name in content["files"]):
+            return content
+    return None
+
+
+def withdraw_result(out: Path) -> None:
+    """Mark a result as no longer whole. Its files stay until a new one replaces them."""
+    if stored_result(out):
+        (out / RESULT).replace(out / UNFINISHED)
 
 
 def _earlier_files(out: Path) -> list[str]:
@@ -78,4 +111,5 @@ def _images(result: Result) -> Iterator[tuple[str, np.ndarray, Grid]]:
         for name in masks.lower:
             yield f"{folder}{name}_lower.nii.gz", masks.lower[name].view(np.uint8), grid
             yield f"{folder}{name}_upper.nii.gz", masks.upper[name].view(np.uint8), grid
-        yield f"{folder}uncertainty.nii.gz", masks.prediction.uncertainty, grid
+        if masks.prediction.agreement is not None:
+            yield f"{folder}uncertainty.nii.gz", masks.prediction.uncertainty, grid

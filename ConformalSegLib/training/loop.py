@@ -1,16 +1,19 @@
 """The optimisation loop, which resumes from its checkpoint."""
 
+import math
 import time
 from pathlib import Path
 
 import numpy as np
 import torch
+from torch.nn.parallel import DistributedDataParallel
 from tqdm import tqdm
 
 from ConformalSegLib.errors import InputError
 from ConformalSegLib.files import replacing
 from ConformalSegLib.inference.devices import fast_dtype
 from ConformalSegLib.networks import Network
+from ConformalSegLib.training import processes
 from ConformalSegLib.training.augmentation import vary_appearance
 from ConformalSegLib.training.curve import write_curve
 from ConformalSegLib.training.losses import LOSSES
@@ -39,16 +42,21 @@ def fit(network: Network, patches: Patches, recipe: Recipe, work: Path) -> None:
             optimiser.load_state_dict(state)
         losses = saved["losses"]
 
+    # Each process draws its share of the batch. The first one reports and writes.
+    rank, share = processes.rank(), math.ceil(recipe.batch / processes.count())
+    shared = DistributedDataParallel(network) if processes.count() > 1 else network
     dtype = fast_dtype(device)
     saved_at = time.monotonic()
-    progress = tqdm(range(len(losses), recipe.steps), title, recipe.steps, initial=len(losses), mininterval=2)
+    progress = tqdm(
+        range(len(losses), recipe.steps), title, recipe.steps, initial=len(losses), mininterval=2, disable=rank > 0
+    )
     for step in progress:
-        random = np.random.default_rng([recipe.seed, step])
+        random = np.random.default_rng([recipe.seed, step, rank])
         torch.manual_seed(int(random.integers(2**62)))
-        images, targets = patches.draw(recipe.batch, random)
+        images, targets = patches.draw(share, random)
         images = vary_appearance(images).contiguous(memory_format=torch.channels_last)
         with torch.autocast(device.type, dtype, enabled=dtype != torch.float32):
-            logits = network(images)
+            logits = shared(images)
         loss = LOSSES[recipe.loss](logits.float().contiguous(), targets)
         network.zero_grad()
         loss.backward()
@@ -63,7 +71,7 @@ def fit(network: Network, patches: Patches, recipe: Recipe, work: Path) -> None:
         progress.set_postfix_str(f"loss {np.mean(losses[-50:]):.3f}", refresh=False)
 
         milestone = (recipe.steps - len(losses)) % max(recipe.steps // CHECKPOINTS_AT_LEAST, 1) == 0
-        if milestone or time.monotonic() - saved_at > CHECKPOINT_SECONDS:
+        if rank == 0 and (milestone or time.monotonic() - saved_at > CHECKPOINT_SECONDS):
             states = [optimiser.state_dict() for optimiser in optimisers]
             with replacing(checkpoint) as temporary:
                 torch.save({"network": network.state_dict(), "optimisers": states, "losses": losses}, temporary)

@@ -19,9 +19,9 @@ from ConformalSegLib.files import new_folder, read_json, require_vacant, sha256_
 from ConformalSegLib.inference.devices import choose_device
 from ConformalSegLib.inference.predictor import NetworkPredictor
 from ConformalSegLib.model import Model
-from ConformalSegLib.networks import NETWORKS
+from ConformalSegLib.networks import NETWORKS, Network
 from ConformalSegLib.prediction import unwatched
-from ConformalSegLib.training import out_of_fold
+from ConformalSegLib.training import out_of_fold, processes
 from ConformalSegLib.training.cache import Cache, CachedCase
 from ConformalSegLib.training.loop import fit
 from ConformalSegLib.training.losses import LOSSES
@@ -59,7 +59,7 @@ class Training:
         if recipe.steps < 1:
             raise InputError("Training needs at least one step.")
         if start := self.start and self.start.description:
-            theirs = start.settings.network, start.structure_names
+            theirs = start.network.network, start.structure_names
             if theirs != (recipe.network, [structure.name for structure in self.cache.structures]):
                 raise InputError(
                     f"{start.name} is a {theirs[0]} for {', '.join(theirs[1])}, so it cannot start this one."
@@ -80,19 +80,27 @@ class Training:
         if self.start and any(case.fingerprint in self.start.description.trained_on for case in unseen):
             raise InputError(f"{self.start.description.name} was trained on fold {fold}, which is then not unseen.")
         work = work_folder(self.out) / f"fold-{fold}-of-{folds}"
-        model = self._model([case for case in self.cache.cases if case not in unseen], work, work / "model", None)
-        out_of_fold.store(model, self.cache, unseen, work)
+        self._model([case for case in self.cache.cases if case not in unseen], work, work / "model", None)
+        if processes.rank() == 0:
+            out_of_fold.store(Model.load(work / "model", self.device), self.cache, unseen, work)
+        processes.wait_for_all()
 
-    def final(self) -> Model:
+    def final(self) -> None:
         """Train on every case, and write the model."""
         work = work_folder(self.out)
-        return self._model(self.cache.cases, work / "final", self.out, out_of_fold.summary(work, self.cache.structures))
+        self._model(self.cache.cases, work / "final", self.out, out_of_fold.summary(work, self.cache.structures))
 
-    def _model(self, cases: Sequence[CachedCase], work: Path, out: Path, validation: dict[str, Any] | None) -> Model:
-        recipe, structures, device = self.preset.recipe, self.cache.structures, choose_device(self.device)
-        started_from = self.start.description.weights_sha256 if self.start else None
-        scans = {case.fingerprint for case in cases} | (self.start.description.trained_on if self.start else set())
-        run = {"recipe": asdict(recipe), "started_from": started_from, "cases": sha256_of([c.sha256 for c in cases])}
+    @property
+    def _started_from(self) -> str | None:
+        return self.start.description.weights_sha256 if self.start else None
+
+    def _model(self, cases: Sequence[CachedCase], work: Path, out: Path, validation: dict[str, Any] | None) -> None:
+        recipe, classes, device = self.preset.recipe, len(self.cache.structures) + 1, choose_device(self.device)
+        run = {
+            "recipe": asdict(recipe),
+            "started_from": self._started_from,
+            "cases": sha256_of([c.sha256 for c in cases]),
+        }
         if not (work / "run.json").exists():
             require_vacant(out)
             write_json(work / "run.json", run)
@@ -100,41 +108,44 @@ class Training:
             raise InputError(f"{work} holds a run with other cases or settings. Choose another --out, or delete it.")
         if (out / DESCRIPTION).exists():
             log.info("%s is already trained.", out)
-            return Model.load(out, self.device)
+            return
 
         torch.manual_seed(recipe.seed)
-        network = NETWORKS[recipe.network](len(structures) + 1)
+        network = NETWORKS[recipe.network](classes)
         if self.start:
             network.load_state_dict(safetensors.torch.load(self.start.weights()))
-        patches = Patches(map(self.cache.read, cases), len(structures) + 1, recipe.pixel_mm, recipe.patch, device)
-        fit(network.to(device), patches, recipe, work)
+        fit(
+            network.to(device),
+            Patches(map(self.cache.read, cases), classes, recipe.pixel_mm, recipe.patch, device),
+            recipe,
+            work,
+        )
+        if processes.rank() == 0:
+            self._write(network, cases, out, validation)
+        processes.wait_for_all()
 
+    def _write(
+        self, network: Network, cases: Sequence[CachedCase], out: Path, validation: dict[str, Any] | None
+    ) -> None:
+        recipe, structures = self.preset.recipe, self.cache.structures
         tensors = {name: x.half() if x.is_floating_point() else x for name, x in network.state_dict().items()}
         weights = safetensors.torch.save({name: x.cpu().contiguous() for name, x in tensors.items()})
         settings = Settings(recipe.network, recipe.pixel_mm, self.preset.one_component)
-        predictor = NetworkPredictor(weights, settings, len(structures), "", device)
+        predictor = NetworkPredictor(weights, settings, len(structures), "", choose_device(self.device))
         read = map(self.cache.read, tqdm(cases, "Learning what the scans look like"))
         domain = Domain.fit((predictor.predict(scan, unwatched), truth) for scan, truth in read)
+        inherited = self.start.description.trained_on if self.start else frozenset()
         data = {
             "credit": self.credit,
             "convention": self.convention,
             "synthetic": self.preset.synthetic,
             "patients": len({case.patient for case in cases}),
-            "scans": sorted(scans),
+            "scans": sorted(inherited | {case.fingerprint for case in cases}),
         }
-        training = asdict(recipe) | {"started_from": started_from, "out_of_fold": validation}
-        description = Description.new(
-            self.out.resolve().name,
-            structures,
-            settings,
-            domain,
-            weights,
-            licence=self.licence,
-            training=training,
-            data=data,
-        )
+        training = asdict(recipe) | {"started_from": self._started_from, "out_of_fold": validation}
+        about = {"licence": self.licence, "training": training, "data": data}
+        description = Description.new(self.out.resolve().name, structures, settings, domain, weights, **about)
         with new_folder(out) as folder:
             (folder / WEIGHTS).write_bytes(weights)
             write_json(folder / DESCRIPTION, description.stored, indent=None)
             write_card(folder, description)
-        return Model.load(out, self.device)

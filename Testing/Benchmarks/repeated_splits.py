@@ -10,9 +10,10 @@ from pathlib import Path
 
 import numpy as np
 
-from ConformalSegLib.conformal.calibration import Calibration, Record
+from ConformalSegLib.conformal.calibration import Calibration
 from ConformalSegLib.conformal.quantities import cine_quantities
 from ConformalSegLib.conformal.ranks import exact
+from ConformalSegLib.conformal.records import Record
 from ConformalSegLib.conformal.volumes import SCALES
 
 NAMES = ["RV", "MYO", "LV"]
@@ -23,9 +24,9 @@ def patients_in(*tables):
     patients = defaultdict(list)
     for row in (row for table in tables for row in csv.DictReader(Path(table).read_text().splitlines())):
         sizes = (
-            np.array([float(row[f"{name}_{key}"]) for name in NAMES]) for key in ("true_ml", "volume_ml", "variance_ml")
+            np.array([float(row[f"{name}_{key}"]) for name in NAMES]) for key in ("volume_ml", "variance_ml", "true_ml")
         )
-        patients[row["patient"]].append(Record(row["phase"], 0, *sizes, np.empty(0), np.empty(0)))
+        patients[row["patient"]].append(Record(row["phase"], *sizes, 0, np.empty(0), np.empty(0)))
     return [tuple(sorted(records, key=lambda record: record.phase)) for records in patients.values()]
 
 

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -6,9 +7,10 @@ from mapie.regression import SplitConformalRegressor
 from sklearn.base import BaseEstimator, RegressorMixin
 
 from ConformalSegLib import InputError
-from ConformalSegLib.conformal.calibration import Calibration, Record
+from ConformalSegLib.conformal.calibration import Calibration
 from ConformalSegLib.conformal.quantities import cine_quantities, volume_quantities
 from ConformalSegLib.conformal.ranks import conformal_rank, exact
+from ConformalSegLib.conformal.records import Record
 from ConformalSegLib.conformal.volumes import SCALES
 
 NAMES = ["RV", "MYO", "LV"]
@@ -22,7 +24,7 @@ def record(random, phase=None, noise=1.0, rounded=False):
     if rounded:
         true, predicted, variance = true.round(-2), predicted.round(-2), variance * 0
     scores = noise * random.standard_normal((2, 3, 1)).astype(np.float32)
-    return Record(phase, noise, true, predicted, variance, *scores)
+    return Record(phase, predicted, variance, true, noise, *scores)
 
 
 def calibration(patients, scale="variance"):
@@ -85,10 +87,7 @@ def test_a_stated_phase_uses_its_own_scores_and_an_unknown_one_the_worst():
     random = np.random.default_rng(3)
     patients = [(record(random, "ED", noise=0.2), record(random, "ES", noise=2)) for _ in range(30)]
     ours, new = calibration(patients), record(random)
-    widths = {
-        phase: np.ptp(ours.interval(LV, [Record(phase, *list(vars(new).values())[1:])], exact(0.9)))
-        for phase in ("ED", "ES", None)
-    }
+    widths = {phase: np.ptp(ours.interval(LV, [replace(new, phase=phase)], exact(0.9))) for phase in ("ED", "ES", None)}
     assert 3 * widths["ED"] < widths["ES"] <= widths[None]
     (lower, upper), (any_lower, any_upper) = (ours.mask_thresholds(phase, exact(0.8), 0) for phase in ("ED", None))
     assert (any_lower > lower).all() and (any_upper < upper).all()

@@ -2,6 +2,7 @@ import csv
 import json
 import os
 import shutil
+import socket
 import subprocess
 import sys
 import time
@@ -14,6 +15,7 @@ from makers import nifti, small_scan
 from ConformalSegLib import Model, Prediction, read_cases, read_scan
 from ConformalSegLib.cli import main
 from ConformalSegLib.io.images import read_image
+from ConformalSegLib.overlap import dice
 from ConformalSegLib.phantom import make_phantom
 from ConformalSegLib.training.patches import Patches
 
@@ -131,3 +133,25 @@ def test_patches_keep_image_and_label_together():
     assert targets[:, 1].mean() > 0.2
     torch.testing.assert_close(images[:, 1], targets[:, 1], atol=0.03, rtol=0)
     torch.testing.assert_close(targets.sum(1), torch.ones(32, 48, 48))
+
+
+def test_two_torchrun_processes_train_one_model(cache, trained, tmp_path):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2", "--master-addr", "127.0.0.1"]
+    command = [
+        *launcher,
+        "--master-port",
+        str(port),
+        "-m",
+        "ConformalSegLib",
+        "train",
+        cache,
+        "--out",
+        tmp_path / "model",
+    ]
+    subprocess.run([*command, *QUICK], check=True, env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"}, timeout=300)
+    together, (scan, fluid) = Model.load(tmp_path / "model"), make_phantom(9000)
+    assert together.weights() != Model.load(trained).weights()
+    assert dice(together.predict(scan).classes, fluid, 1) > 0.7

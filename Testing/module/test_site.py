@@ -1,0 +1,140 @@
+import shutil
+
+import numpy as np
+import pydicom
+import pytest
+import slicer
+from makers import dicom, nifti, written
+from probes import answer_dialogs, column, erase_a_slice, lines, save_and_reopen, segment
+from runtime import spin
+from scipy import ndimage
+
+from ConformalSegLib import Model, read_cases
+from ConformalSegLib.phantom import SAMPLE_SEED, make_phantom
+
+
+@pytest.fixture(autouse=True)
+def own_data_folder(widget):
+    from ConformalSegApp import models
+
+    yield
+    widget.ui.correctedBox.checked = False
+    shutil.rmtree(models.data_folder(), ignore_errors=True)
+    widget.panel._list_models("phantom")
+
+
+def drawn(volume, voxels, name="Fluid"):
+    node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSegmentationNode", "drawn")
+    node.CreateDefaultDisplayNodes()
+    slicer.util.updateSegmentBinaryLabelmapFromArray(
+        voxels, node, node.GetSegmentation().AddEmptySegment("", name), volume
+    )
+    return node
+
+
+def add_case(ui, node, patient, origin=1):
+    ui.approvedSelector.setCurrentNodeID(node.GetID())
+    ui.originBox.currentIndex, ui.patientEdit.text = origin, patient
+    ui.addCaseButton.click()
+
+
+def test_cases_accrue_a_shortfall_is_flagged_and_one_button_calibrates(widget, ui, apply, model):
+    from ConformalSegApp.scans import add_scan
+
+    for number, (scan, fluid) in enumerate(map(make_phantom, range(6000, 6006))):
+        volume = add_scan(scan, "scan")
+        apply(volume)
+        assert ui.patientEdit.text == ""
+        add_case(ui, drawn(volume, ndimage.grey_dilation(fluid, (1, 7, 7))), f"<b>{min(number, 4)}")
+    assert ui.siteList.count == 5 and ui.siteList.item(0).text() == "<b>0 (independent)"
+    assert "5 patients with independent labels: intervals up to 83%, masks up to 66%" in ui.siteCountLabel.text
+    assert ui.shortfallLabel.visible and "covered 0 of" in ui.siteCoverageLabel.text
+    ui.siteList.currentRow = 0
+    ui.removeCaseButton.click()
+
+    for name in ("phantom-site-1", "phantom-site-2"):
+        ui.calibrateButton.click()
+        assert ui.modelBox.currentText == f"{name} (synthetic)" and not ui.shortfallLabel.visible
+    assert apply(volume, name).result.calibration_patients == 4 and ui.confidenceSlider.maximum == 80
+    assert Model.load("phantom").calibration.sha256 == model.calibration.sha256
+
+
+def test_a_corrected_estimate_cannot_pass_as_independent(widget, ui, apply, reading, volume, tmp_path):
+    ui.editButton.click()
+    erase_a_slice(reading.masks.edits()[0], "fluid", volume)
+    save_and_reopen(tmp_path / "scene.mrb")
+    copy = slicer.util.getNode("scan copy*")
+    add_case(ui, copy, "a", origin=0)
+    assert "how it was drawn" in ui.errorLabel.text
+    add_case(ui, copy, "a")
+    assert "Add it as corrected" in ui.errorLabel.text and ui.siteList.count == 0
+    add_case(ui, copy, "a", origin=2)
+    assert ui.siteList.count == 1 and not ui.calibrateButton.enabled
+
+    ui.correctedBox.click()
+    ui.calibrateButton.click()
+    reading = apply(slicer.util.getNode("scan"), "phantom-site-corrected-1")
+    assert "50% agreement with your reviewers" in lines(widget)[0] and "reviewers" in ui.intervalPromiseLabel.text
+    assert column(reading.table, "bounds") == ["agreement with your reviewers"]
+
+
+def test_another_tools_segmentation_gets_bounds_without_the_worker(
+    widget, ui, apply, volume, phantom_cases, tmp_path, cli
+):
+    from ConformalSegApp.worker import worker
+    from ConformalSegLib import read_scan
+
+    def tool(scan):
+        return (ndimage.gaussian_filter(scan.voxels / np.percentile(scan.voxels, 99), 1) > 0.7).astype(np.uint8)
+
+    rows = ["patient,image,label,prediction"]
+    for case in read_cases(phantom_cases).cases:
+        scan = read_scan(case.image)
+        rows.append(f"{case},{case.image},{case.label},{nifti(tmp_path / f'{case}.nii', tool(scan), scan.grid)}")
+    (tmp_path / "cases.csv").write_text("\n".join(rows))
+    assert cli("calibrate", tmp_path / "cases.csv", "--out", tmp_path / "threshold", "--labels", "fluid=1")[0] == 0
+    assert not ui.outsideSelector.visible
+    _timer = answer_dialogs(tmp_path / "threshold")
+    ui.addFolderButton.click()
+    worker().stop()
+    assert (
+        ui.outsideSelector.visible
+        and apply(volume, "threshold") is None
+        and "Give its prediction" in ui.errorLabel.text
+    )
+
+    scan = make_phantom(SAMPLE_SEED)[0]
+    ui.outsideSelector.setCurrentNodeID(drawn(volume, tool(scan), "Segment_1").GetID())
+    assert apply(volume, "threshold") is None and "0 segments named fluid" in ui.errorLabel.text
+    theirs = drawn(volume, tool(scan))
+    ui.outsideSelector.setCurrentNodeID(theirs.GetID())
+    ui.confidenceSlider.value = 80
+    reading, outside = apply(volume, "threshold"), Model.load(tmp_path / "threshold")
+    expected = outside.bounds(outside.predict(scan, outside=tool(scan)), 0.8)
+    assert (
+        reading.result.to_json() == expected.to_json() and worker().pid is None and "mm outside" in ui.aboutLabel.text
+    )
+    np.testing.assert_array_equal(segment(reading, "fluid_upper"), expected.masks[0].upper["fluid"])
+    assert theirs.GetScene() and reading.uncertainty is None and not ui.nextSliceButton.enabled
+    save_and_reopen(tmp_path / "scene.mrb")
+    assert widget.panel.reading.result.to_json() == expected.to_json()
+
+
+def test_export_refers_only_to_the_files_that_were_measured(widget, ui, apply, phantom, tmp_path):
+    dicom(tmp_path / "own", phantom, PatientID="own")
+    dicom(tmp_path / "other", make_phantom(1)[0], PatientID="other")
+    for name in ("first", "second"):
+        (tmp_path / name).mkdir()
+    apply(widget.logic.load(tmp_path / "own"))
+    _timer = answer_dialogs(tmp_path / "first")
+    ui.exportButton.click()
+    assert pydicom.dcmread(tmp_path / "first/measurements.dcm").PatientID == "own"
+
+    apply(widget.logic.load(written(tmp_path / "converted.nrrd", phantom)))
+    spin()
+    _timer = answer_dialogs(tmp_path / "other", tmp_path / "second")
+    ui.exportButton.click()
+    assert "does not hold this scan" in ui.errorLabel.text
+    _timer = answer_dialogs(tmp_path, tmp_path / "second")
+    ui.exportButton.click()
+    assert pydicom.dcmread(tmp_path / "second/segmentation.dcm").PatientID == "own"
