@@ -62,6 +62,8 @@ class Model:
     ) -> "Model":
         """A bundled model by its name, or any by its folder. Without `calibrated`, the calibration is not read."""
         folder = BUNDLED / model if isinstance(model, str) and model in bundled_models() else Path(model).resolve()
+        if Path(model, DESCRIPTION).is_file() and Path(model).resolve() != folder.resolve():
+            raise InputError(f"{model} names both a bundled model and a folder here. Give ./{model} or {folder}.")
         if not (folder / DESCRIPTION).is_file():
             raise InputError(
                 f"{model} is neither a folder with a {DESCRIPTION} nor a bundled model ({', '.join(bundled_models())})."

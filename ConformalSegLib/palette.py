@@ -5,8 +5,9 @@ Colour = tuple[int, int, int]
 LOWER: Colour = (86, 180, 233)  # sky blue
 ESTIMATE: Colour = (255, 255, 255)
 UPPER: Colour = (230, 159, 0)  # orange
+OTHERS: Colour = (0, 158, 115)  # bluish green, for the structures whose masks are not on view
 
-_STRUCTURES = [(0, 114, 178), (0, 158, 115), (213, 94, 0), (204, 121, 167), (240, 228, 66), LOWER, UPPER]
+_STRUCTURES = [(0, 114, 178), OTHERS, (213, 94, 0), (204, 121, 167), (240, 228, 66), LOWER, UPPER]
 
 
 def colour_of(structure: int) -> Colour:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ConformalSegLib.cases import CORRECTED, INDEPENDENT
+from ConformalSegLib.cases import CORRECTED
 from ConformalSegLib.conformal.calibration import Calibration
 from ConformalSegLib.conformal.quantities import MYOCARDIUM_G_PER_ML
 from ConformalSegLib.conformal.records import Sizes
@@ -17,7 +17,6 @@ from ConformalSegLib.prediction import Cycle, Prediction
 FORMAT = 1
 
 REVIEWED = "agreement with your reviewers"
-_REFERENCES = {INDEPENDENT: "an expert's independent", CORRECTED: "your reviewers' corrected"}
 INTERVAL_PROMISE = "For at least {confidence} of patients like the calibration's, the interval holds {reference} value."
 MASK_PROMISE = (
     "For at least {confidence} of such patients, {reference} outline lies between the lower and the upper mask, "
@@ -127,7 +126,8 @@ class Result:
     @property
     def terms(self) -> dict[str, str]:
         """What fills the gaps in INTERVAL_PROMISE and MASK_PROMISE."""
-        reference = _REFERENCES[self.calibration.origin]
+        independent = "the phantom's true" if self.model.synthetic else "an expert's"
+        reference = "your reviewers' corrected" if self.calibration.origin == CORRECTED else independent
         return {"confidence": percent(self.confidence), "leniency": percent(self.leniency), "reference": reference}
 
     @property

@@ -129,6 +129,13 @@ def test_a_changed_byte_in_the_description_or_calibration_is_refused_or_harmless
         (copy / name).write_bytes(original)
 
 
+def test_a_folder_named_as_a_bundled_model_is_not_passed_over(copy, monkeypatch):
+    monkeypatch.chdir(copy.rename(copy.with_name("phantom")).parent)
+    with pytest.raises(InputError, match="names both"):
+        Model.load("phantom")
+    assert Model.load("./phantom").folder.parent == copy.parent
+
+
 def test_adding_a_model_verifies_it_and_replaces_none(copy, tmp_path):
     library = tmp_path / "library"
     with zipfile.ZipFile(tmp_path / "model.zip", "w") as archive:

@@ -59,6 +59,6 @@ def name_of(model: Model) -> str | None:
     )
 
 
-@functools.lru_cache(maxsize=8)
+@functools.lru_cache(maxsize=64)
 def _load(folder: Path, device: str, state: object) -> Model:
     return replace(Model.load(folder, device), make_predictor=WorkerPredictor)

@@ -89,8 +89,8 @@ def remove_node(node: Any) -> None:
     helpers = [node.GetStorageNode()] if node.IsA("vtkMRMLStorableNode") else []
     if node.IsA("vtkMRMLDisplayableNode"):
         helpers += [node.GetNthDisplayNode(index) for index in range(node.GetNumberOfDisplayNodes())]
-    if item := hierarchy().GetItemByDataNode(node):
-        hierarchy().RemoveItem(item, False, False)
     for each in (node, *helpers):
         if each is not None and each.GetScene():
             slicer.mrmlScene.RemoveNode(each)
+    if item := hierarchy().GetItemByDataNode(node):  # the application removes it, unless it runs without its plugins
+        hierarchy().RemoveItem(item, False, False)

@@ -69,7 +69,7 @@ class Panel:
             if not widget.connect(signal, lambda *_arguments, action=action: self._guarded(action)):
                 raise RuntimeError(f"{widget.objectName} has no signal {signal}")
         readings().listeners.append(self._changed)
-        self._report()
+        self._changed()
         self._guarded(self._volume_chosen)
 
     @property

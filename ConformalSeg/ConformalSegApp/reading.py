@@ -265,7 +265,7 @@ class Reading:
         visible = self.is_shown
         self.masks.draw(frame, result)
         self.masks.segmentation.SetDisplayVisibility(visible)
-        style.style_segments(self.masks.segmentation, result.model, self.controls.structure, result.applicable)
+        style.style_segments(self.masks.segmentation, self.controls.structure, result.applicable)
         self._draw_heat_map(frame)
         tables.draw_intervals(self.nodes, result)
         self.nodes.record.SetAttribute(CONTROLS, json.dumps(asdict(self.controls)))
@@ -282,7 +282,7 @@ class Reading:
         if self.uncertainty is None or self._heat_of is not variance:
 
             def set_up(node: Any) -> None:
-                style.colour_heat_map(self.nodes, node, 0.16 / (len(self.result.model.structures) + 1))
+                style.colour_heat_map(self.nodes, node, self.result.masks[0].prediction.uncertainty)
 
             node = self.nodes.ensure("uncertainty", "vtkMRMLScalarVolumeNode", _("uncertainty"), set_up)
             set_voxels(

@@ -60,7 +60,11 @@ class SitePanel:
             )
             limits = {"intervals": 100 * n // (n + 1), "masks": max(100 * (n - 1) // (n + 1), 0)}
             lines.append(text.format(count=n, origin=words[origin], phase=f"{phase} " if phase else "", **limits))
-        ui.siteCountLabel.text = "\n".join(lines)
+        ui.siteCountLabel.text = (
+            "\n".join(lines)
+            if any(counts.values())
+            else _("No patients yet. 90% takes 9 for intervals and 19 for masks.")
+        )
         ui.calibrateButton.enabled = any(counts.values())
 
         try:

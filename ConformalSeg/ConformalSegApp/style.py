@@ -48,7 +48,7 @@ def structure_colour(index: int) -> list[float]:
     return _unit(palette.colour_of(index))
 
 
-def style_segments(node: Any, model: Description, chosen: str, applicable: bool) -> None:
+def style_segments(node: Any, chosen: str, applicable: bool) -> None:
     """The chosen structure shows its three masks; the others, a faint estimate."""
     display, segmentation = node.GetDisplayNode(), node.GetSegmentation()
     with slicer.util.NodeModify(display):
@@ -58,8 +58,7 @@ def style_segments(node: Any, model: Description, chosen: str, applicable: bool)
             name, _separator, kind = key.rpartition("_")
             colour, fill, outline, solid = _LOOKS[kind] if applicable else _UNVOUCHED
             if kind == "estimate" and name != chosen:
-                colour = palette.colour_of(model.structure_names.index(name)) if applicable else colour
-                fill, outline, solid = 0.22, 0.0, 0.08
+                colour, fill, outline, solid = (palette.OTHERS if applicable else colour), 0.15, 0.45, 0.08
             segmentation.GetSegment(key).SetColor(_unit(colour))
             display.SetSegmentVisibility(key, name == chosen or kind == "estimate")
             display.SetSegmentOpacity2DFill(key, fill)
@@ -85,7 +84,10 @@ def colour_label_map(nodes: OwnedNodes, volume: Any, model: Description, kind: s
     volume.GetDisplayNode().SetAndObserveColorNodeID(table.GetID())
 
 
-def colour_heat_map(nodes: OwnedNodes, volume: Any, highest: float) -> None:
+def colour_heat_map(nodes: OwnedNodes, volume: Any, variance: np.ndarray) -> None:
+    """The colours span this scan's own doubt, but never so little that noise lights up."""
+    highest = max(float(np.percentile(np.append(variance[variance > 1e-4], 0), 98)), 0.004)
+
     def set_up(table: Any) -> None:
         table.SetTypeToUser()
         table.SetHideFromEditors(False)
@@ -102,7 +104,7 @@ def colour_heat_map(nodes: OwnedNodes, volume: Any, highest: float) -> None:
         display.SetAndObserveColorNodeID(table.GetID())
         display.AutoWindowLevelOff()
         display.SetWindowLevelMinMax(0, highest)
-        display.SetThreshold(highest / 16, 1)
+        display.SetThreshold(highest / 8, 1)
         display.ApplyThresholdOn()
     legend = slicer.modules.colors.logic().AddDefaultColorLegendDisplayNode(volume)
     with slicer.util.NodeModify(legend):

@@ -68,7 +68,8 @@ def train(options: Namespace) -> None:
             cases = cache.Cache.load(options.cases)
         else:
             scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-            cases = cache.prepare(read_cases(options.cases), scratch / "cache", options.preset, options.labels)
+            known = start.description.structures if start else ()
+            cases = cache.prepare(read_cases(options.cases), scratch / "cache", options.preset, options.labels, known)
         changes = {name: getattr(options, name) for name in ("network", "loss", "steps", "learning_rate", "seed")}
         grids = (cases.read(case)[0].grid for case in cases.cases)
         preset = chosen_preset(

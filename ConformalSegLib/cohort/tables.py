@@ -29,7 +29,7 @@ class Tables:
         self._model, self._jobs = model, jobs
         self._rows: dict[int, Row] = {}
         self._pairs: dict[int, Row] = {}
-        self._halves: dict[str, dict[str | None, Outcome]] = defaultdict(dict)
+        self._halves: dict[str, dict[str | None, tuple[Job, Outcome]]] = defaultdict(dict)
 
     def add(self, index: int, outcome: Outcome) -> None:
         job = self._jobs[index]
@@ -37,11 +37,11 @@ class Tables:
         self._rows[index] = case | _figures(outcome)
         if job.case.phase and "LV" in self._model.description.structure_names:
             halves = self._halves[job.case.patient]
-            halves[job.phase] = outcome
+            halves[job.phase] = job, outcome
             if len(halves) == len(PHASES):
                 del self._halves[job.case.patient]
                 self._pairs[index] = {"patient": job.case.patient} | _figures(
-                    self._paired(job, *map(halves.__getitem__, PHASES))
+                    self._paired(*halves["ED"], halves["ES"][1])
                 )
 
     def rows(self) -> list[Row]:
@@ -56,7 +56,7 @@ class Tables:
                 (out / PATIENTS).unlink(missing_ok=True)
 
     def _paired(self, job: Job, ed: Outcome, es: Outcome) -> Outcome:
-        """What `predict ED ES` gives, from the two stored results."""
+        """What `predict ED ES` gives, from the two stored results and the ED case's height and weight."""
         if isinstance(ed, str) or isinstance(es, str):
             return ed if isinstance(ed, str) else es
         volumes, names = [each["volumes"][0] for each in (ed, es)], self._model.description.structure_names

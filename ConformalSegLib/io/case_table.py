@@ -84,6 +84,6 @@ def _number(cells: dict[str, str], column: str) -> float | None:
     text = cells.get(column, "")
     if text.upper() in ("", "NA", "N/A", "NAN", "NULL", "-"):
         return None
-    if not (match := re.fullmatch(rf"\+?(\d+(?:[.,]\d*)?)\s*(?:{column[-2:]})?", text)):
+    if not (match := re.fullmatch(rf"\+?(\d+(?:[.,]\d*)?(?:[eE][+-]?\d+)?)\s*(?:{column[-2:]})?", text)):
         raise InputError(f"{column} is {text!r}, which is not a number.")
     return float(match[1].replace(",", "."))

@@ -52,8 +52,17 @@ class Cache:
             return Scan(voxels, Grid(voxels.shape, arrays["affine"]), case.patient), arrays["classes"]
 
 
-def prepare(cases: CaseList, out: Path, preset: str | None = None, labels: Mapping[str, int] | None = None) -> Cache:
-    """Check and store the `train` cases. Other patients stay out, so that training cannot see them."""
+def prepare(
+    cases: CaseList,
+    out: Path,
+    preset: str | None = None,
+    labels: Mapping[str, int] | None = None,
+    structures: tuple[Structure, ...] = (),
+) -> Cache:
+    """Check and store the `train` cases. Other patients stay out, so that training cannot see them.
+
+    `structures` are those of a model to start from.
+    """
     from ConformalSegLib.io.labels import labels_in
     from ConformalSegLib.labelled import read_labelled
 
@@ -66,7 +75,7 @@ def prepare(cases: CaseList, out: Path, preset: str | None = None, labels: Mappi
         )
     labels = labels or cases.labels
     declared = preset_named(preset).labels if preset else labels
-    structures = structures_from(declared or labels_in([case.label for case in chosen if case.label]))
+    structures = structures or structures_from(declared or labels_in([case.label for case in chosen if case.label]))
     with new_folder(out) as folder:
         index: list[CachedCase] = []
         present = np.zeros(len(structures) + 1, int)

@@ -21,6 +21,7 @@ def start(scratch: Path, python: str = sys.executable):
     launcher.chmod(0o755)
     os.environ["PATH"] = f"{launcher.parent}{os.pathsep}{os.environ['PATH']}"
     os.environ["XDG_DATA_HOME"] = str(scratch / "data")
+    qt.QApplication.setFont(qt.QFont("DejaVu Sans", 9))
     headless.start(scratch)
     view = headless.SliceView(560)
     return stand_ins.open_module(stand_ins.install()), view

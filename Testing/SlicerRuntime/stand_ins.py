@@ -63,21 +63,22 @@ class CollapsibleButton(qt.QGroupBox):
 
     PROPERTIES = frozenset({"text", "collapsed"})
 
-    def __setattr__(self, name, value):
-        if name in self.PROPERTIES:
-            self.setProperty(name, value)
-        else:
-            qt.QGroupBox.__setattr__(self, name, value)
-
     def event(self, event):
-        if event.type() in (qt.QEvent.DynamicPropertyChange, qt.QEvent.Polish) and self.layout():
-            collapsed = self.property("collapsed")
-            self.title = f"{'▸' if collapsed else '▾'} {self.property('text')}"
-            self.maximumHeight = 22 if collapsed else 16777215
-            for child in self.children():
-                if child.isWidgetType():
-                    child.visible = not collapsed
+        if event.type() == qt.QEvent.Polish:
+            self.collapsed = self.property("collapsed")
         return qt.QGroupBox.event(self, event)
+
+    @property
+    def collapsed(self):
+        return self.maximumHeight < 100
+
+    @collapsed.setter
+    def collapsed(self, collapsed):
+        self.setTitle(f"{'▸' if collapsed else '▾'} {self.property('text')}")
+        self.setMaximumHeight(22 if collapsed else 16777215)
+        for child in self.children():
+            if child.isWidgetType():
+                child.visible = not collapsed
 
 
 WIDGETS = {"qMRMLNodeComboBox": NodeComboBox, "ctkCollapsibleButton": CollapsibleButton}

@@ -70,7 +70,12 @@ def test_a_structure_that_is_cut_gets_a_warning(model, phantom, cut, caution):
 def test_a_whole_heart_gets_no_warning_though_it_reaches_an_end_slice(cardiac, heart):
     result = judged(cardiac, heart)
     assert result.masks[0].segmentation[[0, -1]].any() and not result.warnings
-    assert "cut short" in str(judged(cardiac, part(heart, slice(0, 5))).warnings)
+
+
+@pytest.mark.parametrize("kept", [slice(0, 5), slice(5, None)])
+def test_half_a_heart_gets_a_warning(cardiac, data, kept):
+    scan = read_scan(data / "acdc/patient002/patient002_frame01.nii.gz")
+    assert "cut short" in str(judged(cardiac, part(scan, kept)).warnings)
 
 
 @pytest.mark.parametrize("patients", [30, 45, 100])

@@ -27,6 +27,7 @@ def cases_from(folder, text, encoding="utf-8"):
         CLEAN.replace("patient,phase,image", "Patient,PHASE, Image").replace("height_cm", "Height (cm)"),
         CLEAN.replace("\n", "\n\n,,,,,\n"),
         CLEAN.replace("\n", ",,\n"),
+        CLEAN.replace("171.5", "1.715E+02"),
         CLEAN.replace("/", "\\"),
         CLEAN.replace("ED", "ed").replace("train", "Train"),
         "Our study, 2026\n\n" + CLEAN,

@@ -77,8 +77,12 @@ def test_a_real_cine_reads_back_the_same_and_has_no_error_of_ours(cardiac, sunny
     result = admitting(cardiac).bounds(cardiac.predict(scan))
     write_result(result, tmp_path, scan, dicom=True)
     assert assert_read_back(result, tmp_path)["LV_EF"][0] == "8811-2"
+    # The anonymiser left UIDs with leading zeros, which we must refer to as they are.
+    sources = [pydicom.dcmread(path, stop_before_pixels=True) for frame in scan.dicom_files for path in frame]
+    theirs = [f"<{each.value}>" for source in sources for each in source if each.VR == "UI"]
     for path in tmp_path.glob("*.dcm"):
-        assert not errors(path) - errors(scan.dicom_files[0][0])
+        ours = {line for line in errors(path) if not any(uid in line for uid in theirs)}
+        assert ours <= {"Error - Dicom dataset contains invalid data values for Value Representations"}
     for phase, frame in result.cycle.frames.items():
         referred = (
             pydicom.dcmread(tmp_path / f"segmentation_{phase}.dcm")

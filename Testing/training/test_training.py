@@ -92,9 +92,10 @@ def test_another_run_never_replaces_a_model(trained, cache, tmp_path, cli):
         assert status == 2 and reason in message
 
 
-def test_a_model_that_starts_from_another_inherits_what_it_has_seen(cache, model, tmp_path, cli):
-    assert cli("train", cache, "--out", tmp_path / "tuned", "--from", "phantom", "--steps", 2)[0] == 0
+def test_a_model_that_starts_from_another_inherits_what_it_has_seen(cache, phantom_cases, model, tmp_path, cli):
+    assert cli("train", phantom_cases, "--out", tmp_path / "tuned", "--from", "phantom", "--steps", 2)[0] == 0
     tuned = Model.load(tmp_path / "tuned")
+    assert "BSD-3-Clause" in tuned.description.stored["licence"]
     assert tuned.description.trained_on > model.description.trained_on
     scan, fluid = make_phantom(9000)
     assert tuned.predict(scan).volume_ml == pytest.approx(fluid.sum() * scan.grid.voxel_ml, rel=0.3)
