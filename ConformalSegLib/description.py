@@ -25,7 +25,9 @@ class Settings:
 
     network: str
     pixel_mm: float
-    one_component: bool = False
+    one_component: bool = False  # keep the largest connected object
+    fade_per_mm: float = 0.0  # scores fall by this much with the distance from its outline, seen along the slices
+    fade_beyond_mm: float = 5.0
     samples: int = 10
     views: int = 4  # mirror images that the samples are dealt to
     margin_mm: float = 12.0  # at least this much around the located structures is sampled

@@ -21,13 +21,16 @@ STYLE = """
 body { font: 12px/1.35 sans-serif; max-width: 680px; margin: 1em auto; color: #111; overflow-wrap: anywhere }
 h1 { font-size: 18px; margin: 0 } p { margin: .45em 0 }
 table { border-collapse: collapse; width: 100%; margin: .6em 0 }
-th, td { padding: 1px 8px; border-bottom: 1px solid #ddd; text-align: right } td { white-space: nowrap }
+th, td { padding: 1px 8px; border-bottom: 1px solid #ddd; text-align: right }
+td { white-space: nowrap }
 th:first-child { text-align: left }
 .refused { border: 3px solid #b3261e; padding: 8px; font-weight: bold; color: #b3261e }
 .caution { border-left: 4px solid #e69f00; padding-left: 8px }
-.pictures { display: flex; justify-content: center; gap: 6px; margin: 6px 0 } figure { margin: 0; flex: 0 1 25%; text-align: center }
+.pictures { display: flex; justify-content: center; gap: 6px; margin: 6px 0 }
+figure { margin: 0; flex: 0 1 25%; text-align: center }
 @media print { body { font-size: 10.5px; margin: 0 auto } figure { flex-basis: 20% } svg { height: 165px } }
-svg { display: block; margin: auto } img { width: 100%; display: block } footer { color: #555; font-size: 10px; margin-top: .8em }
+svg { display: block; margin: auto } img { width: 100%; display: block }
+footer { color: #555; font-size: 10px; margin-top: .8em }
 """
 
 

@@ -1,25 +1,45 @@
-"""Questions to the user. Each gives nothing if they cancel."""
+"""The commands that ask the user for a file. Each gives nothing if they cancel."""
+
+from typing import Any
 
 import qt
 import slicer
+from slicer.i18n import tr as _
+
+from ConformalSegApp.logic import Logic
+from ConformalSegApp.reading import Reading
+from ConformalSegApp.scans import dicom_folder
+from ConformalSegLib.errors import SeveralStacks
 
 
 def file_to_open(title: str, pattern: str = "*") -> str:
     return qt.QFileDialog.getOpenFileName(slicer.util.mainWindow(), title, "", pattern)
 
 
-def file_to_save(title: str, name: str, pattern: str) -> str:
-    return qt.QFileDialog.getSaveFileName(slicer.util.mainWindow(), title, name, pattern)
-
-
 def folder(title: str) -> str:
     return qt.QFileDialog.getExistingDirectory(slicer.util.mainWindow(), title)
 
 
-def number_of(question: str, choices: list[str]) -> int | None:
-    """From 1."""
-    numbered = [f"{number}: {choice}" for number, choice in enumerate(choices, 1)]
-    dialog = qt.QInputDialog(slicer.util.mainWindow())
-    dialog.setLabelText(question)
-    dialog.setComboBoxItems(numbered)
-    return numbered.index(dialog.textValue()) + 1 if dialog.exec_() else None
+def open_scan(logic: Logic, path: str) -> Any:
+    try:
+        return logic.load(path) if path else None
+    except SeveralStacks as several:
+        choices = [f"{number}: {choice}" for number, choice in enumerate(several.choices, 1)]
+        dialog = qt.QInputDialog(slicer.util.mainWindow())
+        dialog.setLabelText(_("This folder holds several stacks. Choose one:"))
+        dialog.setComboBoxItems(choices)
+        return logic.load(path, choices.index(dialog.textValue()) + 1) if dialog.exec_() else None
+
+
+def save_report(reading: Reading) -> str:
+    path = qt.QFileDialog.getSaveFileName(slicer.util.mainWindow(), _("Save the report"), "report.html", "*.html")
+    if path:
+        reading.save_report(path)
+    return path
+
+
+def export_dicom(logic: Logic, reading: Reading) -> str:
+    source = dicom_folder(reading.source) or folder(_("Which DICOM folder did this scan come from?"))
+    if out := source and folder(_("Export to which folder?")):
+        logic.export_dicom(reading, out, source)
+    return out

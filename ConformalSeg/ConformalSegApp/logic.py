@@ -83,6 +83,8 @@ class Logic:
             except Exception:
                 readings().remove(sources[0])
                 raise
+        if any(source.GetScene() is None for source in sources):
+            raise Cancelled
         earlier = readings().of(sources[0])
         if earlier:
             earlier.masks.release_edits()

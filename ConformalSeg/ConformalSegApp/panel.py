@@ -12,12 +12,12 @@ from ConformalSegApp.logic import Logic
 from ConformalSegApp.reading import Reading
 from ConformalSegApp.readings import readings
 from ConformalSegApp.result_view import ResultView, say, silently
-from ConformalSegApp.scans import OUTPUT, SUGGESTED_MODEL, browser_of, dicom_folder
+from ConformalSegApp.scans import OUTPUT, SUGGESTED_MODEL, browser_of
 from ConformalSegApp.site_panel import SitePanel
 from ConformalSegApp.sliders import Sliders
 from ConformalSegApp.worker import WorkerError
 from ConformalSegLib.cases import PHASES
-from ConformalSegLib.errors import Cancelled, InputError, SeveralStacks
+from ConformalSegLib.errors import Cancelled, InputError
 
 DEVICES = ("auto", "cpu")
 
@@ -48,8 +48,8 @@ class Panel:
         clicks: dict[str, Callable[[], object]] = {
             "apply": self._apply,
             "cancel": logic.cancel,
-            "openFile": lambda: self._open(dialogs.file_to_open(_("Open a scan"))),
-            "openFolder": lambda: self._open(dialogs.folder(_("Open a DICOM folder"))),
+            "openFile": lambda: self._opened(dialogs.open_scan(logic, dialogs.file_to_open(_("Open a scan")))),
+            "openFolder": lambda: self._opened(dialogs.open_scan(logic, dialogs.folder(_("Open a DICOM folder")))),
             "addZip": lambda: self._add_model(dialogs.file_to_open(_("Add a model"), "*.zip")),
             "addFolder": lambda: self._add_model(dialogs.folder(_("Add a model"))),
             "restore": lambda: readings().show_only(self.reading),
@@ -58,8 +58,8 @@ class Panel:
             "confirm": self._with_reading(self._confirm),
             "nextSlice": self._with_reading(self._next_slice),
             "edit": self._with_reading(self._edit),
-            "report": self._with_reading(self._save_report),
-            "export": self._with_reading(self._export),
+            "report": self._with_reading(lambda reading: self._saved(dialogs.save_report(reading))),
+            "export": self._with_reading(lambda reading: self._saved(dialogs.export_dicom(logic, reading))),
             "addCase": self._add_case,
             "removeCase": self._site.remove,
             "calibrate": self._calibrate_site,
@@ -123,9 +123,9 @@ class Panel:
 
     def _refresh(self) -> None:
         ui, reading = self.ui, self.reading
-        ui.inputPane.enabled = ui.optionsGroup.enabled = ui.siteGroup.enabled = (
-            ui.boundsGroup.enabled
-        ) = not self._running
+        for part in (ui.inputPane, ui.boundsGroup, ui.optionsGroup, ui.siteGroup):
+            part.enabled = not self._running
+        ui.phaseBox.enabled = not reading or len(reading.result.masks) == 1
         ui.applyButton.enabled = not self._running and ui.volumeSelector.currentNode() is not None
         ui.progressBar.visible = ui.cancelButton.visible = self._running
         if reading and not self._live:
@@ -277,16 +277,9 @@ class Panel:
         editor.setSegmentationNode(copy)
         editor.setSourceVolumeNode(reading.shown_source)
 
-    def _save_report(self, reading: Reading) -> None:
-        if path := dialogs.file_to_save(_("Save the report"), "report.html", "*.html"):
-            reading.save_report(path)
+    def _saved(self, path: str) -> None:
+        if path:
             self._report(status=_("Saved {path}").format(path=path))
-
-    def _export(self, reading: Reading) -> None:
-        source = dicom_folder(reading.source) or dialogs.folder(_("Which DICOM folder did this scan come from?"))
-        if source and (out := dialogs.folder(_("Export to which folder?"))):
-            self._logic.export_dicom(reading, out, source)
-            self._report(status=_("Saved {path}").format(path=out))
 
     def _add_case(self) -> None:
         self._site.add(self.reading)
@@ -298,17 +291,10 @@ class Panel:
         self._model_chosen()
         self._report(status=_("Made the model {name}. Click Apply to use it.").format(name=name))
 
-    def _open(self, path: str) -> None:
-        if not path:
-            return
-        try:
-            volume = self._logic.load(path)
-        except SeveralStacks as several:
-            if not (series := dialogs.number_of(_("This folder holds several stacks. Choose one:"), several.choices)):
-                return
-            volume = self._logic.load(path, series)
-        self.ui.volumeSelector.setCurrentNodeID(volume.GetID())
-        self._volume_chosen()
+    def _opened(self, volume: Any) -> None:
+        if volume:
+            self.ui.volumeSelector.setCurrentNodeID(volume.GetID())
+            self._volume_chosen()
 
     def _add_model(self, path: str) -> None:
         if path:

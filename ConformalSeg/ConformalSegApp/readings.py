@@ -57,7 +57,7 @@ class Readings:
             self._changed()
 
     def _watch_view(self) -> None:
-        """Segmentations are drawn over whatever scan a view shows, so a result leaves with its own."""
+        """Segmentations are drawn over whatever scan a view shows, so a result comes and goes with its own."""
         red = slicer.mrmlScene.GetSingletonNode("Red", "vtkMRMLSliceCompositeNode")
         if red is not self._red:
             self._red = red
@@ -74,6 +74,8 @@ class Readings:
             for reading in self._alive:
                 if volume not in reading.sources:
                     reading.hide()
+                elif reading.source is volume and not reading.is_shown and not reading.shows_edits:
+                    reading.show()
             self._changed()
 
     def _changed(self) -> None:

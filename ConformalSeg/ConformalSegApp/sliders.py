@@ -21,6 +21,8 @@ class Sliders:
         ui.leniencySlider.setRange(0, len(self._leniencies) - 1)
         ui.confidenceSlider.value = round(100 * DEFAULT_CONFIDENCE)
         ui.leniencySlider.value = self._leniencies.index(round(1000 * DEFAULT_LENIENCY))
+        self._wanted = ui.confidenceSlider.value  # it comes back after a small calibration has held the slider down
+        ui.confidenceSlider.connect("valueChanged(int)", lambda value: setattr(self, "_wanted", value))
 
     @property
     def confidence(self) -> float:
@@ -35,11 +37,14 @@ class Sliders:
         self._leniencies = calibration.leniencies_per_mille
         with silently(ui.confidenceSlider, ui.leniencySlider):
             ui.confidenceSlider.setRange(LOWEST_PERCENT, max(100 * patients // (patients + 1), LOWEST_PERCENT))
+            ui.confidenceSlider.value = self._wanted
             ui.leniencySlider.setRange(0, len(self._leniencies) - 1)
         self.label()
 
     def follow(self, reading: Reading) -> None:
         ui, calibration = self._ui, reading.stored.model.require_calibration()
+        if reading.result.confidence != ui.confidenceSlider.maximum / 100:
+            self._wanted = round(100 * reading.result.confidence)
         self.offer(calibration, [volume.phase for volume in reading.stored.prediction.volumes])
         with silently(ui.confidenceSlider, ui.leniencySlider):
             ui.confidenceSlider.value = round(100 * reading.result.confidence)

@@ -15,8 +15,8 @@ from ConformalSegLib.result import REVIEWED, Result
 # Colour; then the opacity of the fill, of the outline and in 3D. They differ in more than hue.
 _LOOKS = {
     "lower": (palette.LOWER, 0.35, 1.0, 1.0),
-    "estimate": (palette.ESTIMATE, 0.0, 1.0, 0.35),
-    "upper": (palette.UPPER, 0.0, 1.0, 0.25),
+    "estimate": (palette.ESTIMATE, 0.0, 1.0, 0.2),
+    "upper": (palette.UPPER, 0.0, 1.0, 0.15),
 }
 _UNVOUCHED = ((179, 38, 30), 0.25, 1.0, 0.6)
 _HEAT = ((0.2, 0.0, 0.4), (0.65, 0.05, 0.65), (1.0, 0.35, 0.85))  # purples, which no mask uses
@@ -58,12 +58,13 @@ def style_segments(node: Any, chosen: str, applicable: bool) -> None:
             name, _separator, kind = key.rpartition("_")
             colour, fill, outline, solid = _LOOKS[kind] if applicable else _UNVOUCHED
             if kind == "estimate" and name != chosen:
-                colour, fill, outline, solid = (palette.OTHERS if applicable else colour), 0.15, 0.45, 0.08
+                colour, fill, outline, solid = (palette.OTHERS if applicable else colour), 0.15, 0.45, 0.0
             segmentation.GetSegment(key).SetColor(_unit(colour))
             display.SetSegmentVisibility(key, name == chosen or kind == "estimate")
             display.SetSegmentOpacity2DFill(key, fill)
             display.SetSegmentOpacity2DOutline(key, outline)
             display.SetSegmentOpacity3D(key, solid)
+            display.SetSegmentVisibility3D(key, solid > 0)
 
 
 def colour_label_map(nodes: OwnedNodes, volume: Any, model: Description, kind: str) -> None:

@@ -74,6 +74,9 @@ class Engine:
             canvas[0, 0, box[1], box[2]] = plane
             layout.apply(uncertainty)[index] = _restored(canvas, size, shape)[0, 0].cpu().numpy()
         layout.apply(classes)[:] = self._cleaned(layout.apply(classes))
+        fade = self._fade(layout.apply(classes).any(0), spacing_mm(scan)[1:])
+        for target in scores:
+            layout.apply(target)[:] -= fade
 
         pixel_ml = scan.grid.voxel_ml * shape[1] * shape[2] / math.prod(size)
         variance_ml = variance.sum((0, 2, 3))[1:].cpu().numpy().astype(float) * pixel_ml
@@ -149,6 +152,13 @@ class Engine:
             return classes
         components, count = ndimage.label(classes)
         return classes * (components == np.bincount(components[components > 0]).argmax()) if count > 1 else classes
+
+    def _fade(self, outline: np.ndarray, pixel_mm: np.ndarray) -> np.ndarray | float:
+        """An upper mask's threshold can be so low that, without this, specks in other organs pass it."""
+        if not (self._settings.fade_per_mm and outline.any()):
+            return 0.0
+        beyond_mm = ndimage.distance_transform_edt(~outline, pixel_mm) - self._settings.fade_beyond_mm
+        return (self._settings.fade_per_mm * beyond_mm.clip(0)).astype(np.float32)
 
     def _box(self, located: np.ndarray) -> Box:
         """Around what was located, on the network's own lattice: a border that moves shifts no pixel's phase."""

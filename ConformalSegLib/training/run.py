@@ -30,6 +30,8 @@ from ConformalSegLib.training.recipes import Preset
 
 log = logging.getLogger(__name__)
 
+FADE_PER_MM = 0.5
+
 
 def work_folder(out: Path) -> Path:
     """Beside the model, never in it: checkpoints, and files that name patients."""
@@ -130,7 +132,9 @@ class Training:
         recipe, structures = self.preset.recipe, self.cache.structures
         tensors = {name: x.half() if x.is_floating_point() else x for name, x in network.state_dict().items()}
         weights = safetensors.torch.save({name: x.cpu().contiguous() for name, x in tensors.items()})
-        settings = Settings(recipe.network, recipe.pixel_mm, self.preset.one_component)
+        settings = Settings(
+            recipe.network, recipe.pixel_mm, self.preset.one_component, FADE_PER_MM * self.preset.one_component
+        )
         predictor = NetworkPredictor(weights, settings, len(structures), "", choose_device(self.device))
         read = map(self.cache.read, tqdm(cases, "Learning what the scans look like"))
         domain = Domain.fit((predictor.predict(scan, unwatched), truth) for scan, truth in read)

@@ -33,7 +33,7 @@ def main(data, work):
     plan_experiments([4])
     preprocess([4], configurations=("2d",), num_processes=(1,))
 
-    os.environ["nnUNet_n_proc_DA"] = "0"  # augment in this process
+    os.environ |= {"nnUNet_n_proc_DA": "0"}  # augment in this process
     trainer = get_trainer_from_args("4", "2d", "all", device=torch.device("cpu"))
     trainer.configuration_manager.configuration["batch_size"] = 16
     trainer.num_epochs, trainer.num_iterations_per_epoch, trainer.num_val_iterations_per_epoch = 5, STEPS // 5, 1

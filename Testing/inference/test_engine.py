@@ -5,6 +5,7 @@ import pytest
 import safetensors.torch
 import torch
 from makers import ORIENTATIONS, figures, reoriented, respaced, rotated
+from scipy import ndimage
 from scipy.special import log_softmax, logsumexp
 
 from ConformalSegLib import Grid, InputError, Model, Scan, read_scan
@@ -69,6 +70,12 @@ def test_all_48_ways_to_store_a_heart_agree(cardiac, heart):
         np.testing.assert_array_equal(
             placed(result.masks[0].upper["RV"], scan.grid, heart.grid), expected.masks[0].upper["RV"]
         )
+
+
+def test_upper_masks_stay_near_the_heart(cardiac, heart):
+    masks = cardiac.bounds(cardiac.predict(heart)).masks[0]
+    away_mm = ndimage.distance_transform_edt(~masks.segmentation.any(0), heart.grid.spacing_mm[1:])
+    assert all(away_mm[upper.any(0)].max() < 25 for upper in masks.upper.values())
 
 
 def test_stored_order_and_obliquity_do_not_matter(model, phantom, prediction):

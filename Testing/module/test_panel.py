@@ -160,6 +160,9 @@ def test_another_scan_put_on_view_elsewhere_takes_the_masks_off(widget, ui, read
     spin()
     assert composite().GetBackgroundVolumeID() == other.GetID() and not reading.is_shown
     assert ui.volumeSelector.currentNode() is other and not ui.resultPane.visible
+    slicer.util.setSliceViewerLayers(background=reading.source)
+    spin()
+    assert reading.is_shown and ui.resultPane.visible
 
 
 @pytest.mark.parametrize(("fault", "reason"), [("short", "cut short"), ("nan", "NaN")])

@@ -56,6 +56,7 @@ def test_cases_accrue_a_shortfall_is_flagged_and_one_button_calibrates(widget, u
         ui.calibrateButton.click()
         assert ui.modelBox.currentText == f"{name} (synthetic)" and not ui.shortfallLabel.visible
     assert apply(volume, name).result.calibration_patients == 4 and ui.confidenceSlider.maximum == 80
+    assert apply(volume).result.confidence == 0.9
     assert Model.load("phantom").calibration.sha256 == model.calibration.sha256
 
 
