@@ -4,6 +4,7 @@ import gzip
 import math
 import os
 import re
+import shutil
 import tempfile
 import threading
 import zlib
@@ -48,6 +49,14 @@ def read_image(path: Path, vectors: bool = False) -> Image:
     with _reading(path):
         if suffix.startswith(".nii"):
             return _read_nifti(path, suffix.endswith(".gz"), vectors)
+        if suffix == ".nrrd" and (header := _nrrd_header_as_list(path)):
+            with tempfile.TemporaryDirectory() as folder, path.open("rb") as source:
+                copy = Path(folder, "image.nrrd")
+                source.seek(header[1])
+                with copy.open("wb") as target:
+                    target.write(header[0])
+                    shutil.copyfileobj(source, target)
+                return _read(_header(copy, IMAGE_READERS[suffix], path, vectors))
         return _read(_header(path, IMAGE_READERS[suffix], path, vectors))
 
 
@@ -104,11 +113,24 @@ def _header(path: Path, image_io: str, source: Path, vectors: bool = False) -> s
     return reader
 
 
+def _nrrd_header(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(65536).partition(b"\n\n")[0]
+
+
 def _is_nrrd_list(path: Path, image_io: str) -> bool:
     """ITK reads the frames of a sequence, and the layers of a segmentation, as it does a vector's parts."""
-    with path.open("rb") as file:
-        header = file.read(65536)
-    return image_io == "NrrdImageIO" and bool(re.search(rb"^kinds:.*\b(list|time)\b", header, re.MULTILINE))
+    return image_io == "NrrdImageIO" and bool(re.search(rb"\nkinds:.*\blist\b", _nrrd_header(path)))
+
+
+def _nrrd_header_as_list(path: Path) -> tuple[bytes, int] | None:
+    """ITK takes frames only along an axis of kind "list". For "time" or none: such a header, and the old length."""
+    header = _nrrd_header(path)
+    kinds, directions = re.search(rb"\nkinds:.*", header), re.search(rb"\nspace directions:(.*none.*)", header)
+    if not directions or (kinds and b"time" not in kinds[0]):
+        return None
+    axes = (b"list" if axis == b"none" else b"domain" for axis in re.findall(rb"none|\(", directions[1]))
+    return re.sub(rb"\nkinds:.*", b"", header) + b"\nkinds: " + b" ".join(axes), len(header)
 
 
 def _read(reader: sitk.ImageFileReader) -> Image:
@@ -122,7 +144,7 @@ def _read(reader: sitk.ImageFileReader) -> Image:
     affine[:axes, :axes] = (np.reshape(image.GetDirection(), (dimension, dimension)) * image.GetSpacing())[:3, :3]
     affine[:axes, 3] = image.GetOrigin()[:3]
     voxels = voxels[None] if dimension == 2 else voxels
-    metadata = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
+    metadata = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys() if key.isascii()}
     return Image(voxels, Grid(voxels.shape[-3:], affine), metadata)
 
 

@@ -78,7 +78,8 @@ def test_one_frame_is_a_volume_and_more_are_a_cine(tmp_path):
     assert_same_scan(read_scan(nifti(tmp_path / "one.nii", SCAN.voxels[None], SCAN.grid)), SCAN)
     assert_same_scan(read_scan(nifti(tmp_path / "cine.nii.gz", cine.voxels, cine.grid)), cine)
     assert_same_scan(read_scan(written(tmp_path / "cine.nrrd", cine)), cine)
-    assert_same_scan(read_scan(nrrd(tmp_path / "cine.seq.nrrd", cine.voxels, cine.grid, "list")), cine)
+    for kind in ("list", "time"):
+        assert_same_scan(read_scan(nrrd(tmp_path / "cine.seq.nrrd", cine.voxels, cine.grid, kind)), cine)
 
 
 @pytest.mark.parametrize("slices", [1, 2, 3])
