@@ -12,7 +12,7 @@ from ConformalSegLib import palette
 from ConformalSegLib.result import INTERVAL_PROMISE, MASK_PROMISE
 
 REFUSED = "background: #b3261e; color: white; font-weight: bold; padding: 6px"
-CAUTION = "border-left: 4px solid #e69f00; padding-left: 6px"
+CAUTION = "background: #ffe9b8; color: black; padding: 4px"
 
 
 @contextmanager

@@ -49,12 +49,14 @@ class Engine:
         box = self._box(self._located(log_probability))
 
         crop = image[:, box[1], box[2]]
-        variance = torch.zeros_like(log_probability[box[0], :, box[1], box[2]])
+        variance = torch.zeros_like(log_probability[box[0], 0, box[1], box[2]])
+        summed_variance = torch.zeros(self._classes, device=self._device)
         appearance, pairs = _Appearance(), torch.zeros(2, self._classes, device=self._device)
         for slices in self._batches(box[0], crop[0].numel(), part(progress, 0.35, 0.9)):
             samples = self._sample(with_neighbours(crop, slices))
             log_probability[slices[0] : slices[-1] + 1, :, box[1], box[2]] = _finite(samples.log_probability)
-            variance[slices - box[0].start] = samples.variance
+            variance[slices - box[0].start] = samples.variance.mean(1)
+            summed_variance += samples.variance.sum((0, 2, 3))
             appearance.add(samples.features[:2], 1 - samples.log_probability[:, :1].exp())
             pairs += torch.stack([samples.votes * (samples.votes - 1), samples.votes]).sum((1, 3, 4))
         shared, marked = pairs[:, 1:].cpu().numpy().astype(float)
@@ -69,8 +71,9 @@ class Engine:
             layout.apply(classes)[rows] = likeliest.byte().cpu().numpy()
             for target, values in zip(scores, odds.cpu().unbind(1)[1:], strict=True):
                 layout.apply(target)[rows] = values.numpy()
+        del log_probability
         canvas = torch.zeros(1, 1, *image.shape[1:], device=self._device)
-        for index, plane in enumerate(variance.mean(1), box[0].start):
+        for index, plane in enumerate(variance, box[0].start):
             canvas[0, 0, box[1], box[2]] = plane
             layout.apply(uncertainty)[index] = _restored(canvas, size, shape)[0, 0].cpu().numpy()
         layout.apply(classes)[:] = self._cleaned(layout.apply(classes))
@@ -79,7 +82,7 @@ class Engine:
             layout.apply(target)[:] -= fade
 
         pixel_ml = scan.grid.voxel_ml * shape[1] * shape[2] / math.prod(size)
-        variance_ml = variance.sum((0, 2, 3))[1:].cpu().numpy().astype(float) * pixel_ml
+        variance_ml = summed_variance[1:].cpu().numpy().astype(float) * pixel_ml
         agreement = float(pair_dice.mean()) if len(pair_dice) else 0.0
         return Prediction(
             scan.grid, classes, scores, uncertainty, variance_ml, agreement, appearance.vector(), model_sha256

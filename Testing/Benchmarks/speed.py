@@ -1,7 +1,6 @@
 """Time ConformalSeg beside nnU-Net on the CPU, and the panel beside the library. See docs/benchmarks.md."""
 
 import argparse
-import itertools
 import os
 import shutil
 import statistics
@@ -92,16 +91,16 @@ def panel(path, model, scratch):
     ui, scan, volume = widget.ui, read_scan(path), runtime.load_with_slicer(path)
     ui.volumeSelector.setCurrentNodeID(volume.GetID())
     ui.deviceBox.currentIndex = 1
-    confidences, leniencies = itertools.cycle((80, 90)), itertools.cycle((0, 8))
     library, apply, console, *sliders = medians(
         timed(lambda: model.bounds(model.predict(scan))),
         timed(ui.applyButton.click),
         timed(lambda: widget.logic.run(volume, device="cpu")),
-        timed(lambda: ui.confidenceSlider.setValue(next(confidences))),
-        timed(lambda: ui.leniencySlider.setValue(next(leniencies))),
+        timed(lambda: ui.confidenceSlider.setValue(80)),
+        timed(lambda: ui.leniencySlider.setValue(0)),
         rounds=3 * ROUNDS,
     )
-    assert widget.panel.reading.result.applicable
+    result = widget.panel.reading.result  # each run from the console put both sliders back
+    assert result.masks[0].lower and (result.confidence, result.leniency) == (0.8, 0)
     for work, seconds in (("Apply, warm", apply), ("`ConformalSegLogic.run`", console)):
         row(work, f"{seconds:.2f} s", f"library {library:.2f} s", f"{seconds / library:.2f} times as long")
     row(

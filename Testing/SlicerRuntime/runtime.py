@@ -29,6 +29,7 @@ def start(scratch: Path, python: str = sys.executable):
 
 def spin(milliseconds=0):
     """Let Qt's event loop run."""
+    stand_ins.fold_all()
     loop = qt.QEventLoop()
     qt.QTimer.singleShot(milliseconds, loop.quit)
     loop.exec_()

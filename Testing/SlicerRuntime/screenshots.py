@@ -47,7 +47,7 @@ def main(scratch):
         *quiet,
         f"--user-data-dir={scratch / 'profile'}",
         *["--no-sandbox"] * (os.geteuid() == 0),
-        "--window-size=720,520",
+        "--window-size=720,460",
     ]
     subprocess.run(
         ["chromium", *options, f"--screenshot={scratch / 'page.png'}", scratch / "report.html"],

@@ -63,26 +63,23 @@ class CollapsibleButton(qt.QGroupBox):
 
     PROPERTIES = frozenset({"text", "collapsed"})
 
-    def event(self, event):
-        if event.type() == qt.QEvent.Polish:
-            self.collapsed = self.property("collapsed")
-        return qt.QGroupBox.event(self, event)
-
-    @property
-    def collapsed(self):
-        return self.maximumHeight < 100
-
-    @collapsed.setter
-    def collapsed(self, collapsed):
-        self.setTitle(f"{'▸' if collapsed else '▾'} {self.property('text')}")
-        self.setMaximumHeight(22 if collapsed else 16777215)
+    def fold(self):
+        """PythonQt tells a subclass of no change to an attribute, so `runtime.spin` calls this."""
+        self.setTitle(f"{'▸' if self.collapsed else '▾'} {self.property('text')}")
+        self.setMaximumHeight(20 if self.collapsed else 16777215)
         for child in self.children():
             if child.isWidgetType():
-                child.visible = not collapsed
+                child.visible = not self.collapsed
 
 
 WIDGETS = {"qMRMLNodeComboBox": NodeComboBox, "ctkCollapsibleButton": CollapsibleButton}
 _alive = []  # a Python subclass lasts only as long as its wrapper
+
+
+def fold_all():
+    for widget in _alive:
+        if isinstance(widget, CollapsibleButton):
+            widget.fold()
 
 
 class UiLoader(qt.QUiLoader):

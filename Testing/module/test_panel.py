@@ -53,7 +53,7 @@ def test_apply_on_a_real_heart_equals_the_command_line(widget, ui, apply, heart_
 
 def test_the_first_screen_is_a_volume_a_model_and_apply(widget, ui):
     ui.boundsGroup.collapsed = True
-    widget.enter()
+    spin()
     controls = [
         each
         for each in slicer.util.findChildren(widget.parent)
