@@ -77,7 +77,7 @@ class Engine:
             canvas[0, 0, box[1], box[2]] = plane
             layout.apply(uncertainty)[index] = _restored(canvas, size, shape)[0, 0].cpu().numpy()
         layout.apply(classes)[:] = self._cleaned(layout.apply(classes))
-        fade = self._fade(layout.apply(classes).any(0), spacing_mm(scan)[1:])
+        fade = self._fade(layout.apply(classes).max(0) > 0, spacing_mm(scan)[1:])
         for target in scores:
             layout.apply(target)[:] -= fade
 
