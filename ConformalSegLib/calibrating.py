@@ -26,10 +26,16 @@ log = logging.getLogger(__name__)
 LEAST_DICE = 0.2
 
 
-def calibration_cases(cases: CaseList, model: Description, origin: str) -> list[Case]:
-    """A folder names no split. If the model was trained on it, `train` held these patients back; else all serve."""
+def unseen_cases(cases: CaseList, model: Description) -> list[Case]:
+    """All but the `train` split. A folder names none: it serves whole, unless `train` divided it for this model."""
     trained = (read_scan(case.image).fingerprint in model.trained_on for case in cases.cases if case.split == "train")
-    listed = cases.labelled(None if cases.split_is_ours and not (model.trained_on and any(trained)) else "calibration")
+    if cases.split_is_ours and not (model.trained_on and all(trained)):
+        return cases.labelled()
+    return cases.labelled("calibration", "test")
+
+
+def calibration_cases(cases: CaseList, model: Description, origin: str) -> list[Case]:
+    listed = unseen_cases(cases, model) if cases.split_is_ours else cases.labelled("calibration")
     chosen = [case for case in listed if case.origin == origin]
     if not chosen:
         other = "Leave out" if origin == CORRECTED else "To use the corrected ones, add"
@@ -69,7 +75,7 @@ def outside_model(
     from ConformalSegLib.io.labels import labels_in
     from ConformalSegLib.labelled import values_by_name
 
-    listed = cases.labelled(None if cases.split_is_ours else "calibration")
+    listed = cases.labelled() if cases.split_is_ours else cases.labelled("calibration")
     structures = structures_from(labels or cases.labels or labels_in([case.label for case in listed if case.label]))
     is_npz = all(case.prediction and case.prediction.suffix.lower() == ".npz" for case in listed)
     numbers = values_by_name(structures, values).values() if values else (each.label for each in structures)

@@ -55,11 +55,11 @@ class CaseList:
                     raise InputError(f"{self.source} lists {case} twice. Keep one scan for each patient and phase.")
                 phases.add((case.patient, case.phase))
 
-    def labelled(self, split: str | None) -> list[Case]:
-        """The cases of one split, or all if there is none. Each must have a label."""
-        cases = [case for case in self.cases if split is None or case.split in (None, split)]
+    def labelled(self, *splits: str) -> list[Case]:
+        """The cases of these splits, or all if none is named. Each must have a label."""
+        cases = [case for case in self.cases if not splits or case.split in (None, *splits)]
         if not cases:
-            raise InputError(f"{self.source} has no case whose split is {split!r}.")
+            raise InputError(f"{self.source} has no case whose split is {' or '.join(splits)}.")
         if bare := next((case for case in cases if case.label is None), None):
             raise InputError(f"{self.source} gives no label for {bare}. Add it in the column 'label'.")
         return cases

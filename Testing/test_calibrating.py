@@ -96,6 +96,12 @@ def test_a_folder_serves_whole_unless_the_model_was_trained_on_it(phantom_cases,
     assert cli("train", tmp_path / "set", "--from", "phantom", "--steps", 1, "--out", tmp_path / "tuned")[0] == 0
     assert cli("calibrate", tmp_path / "set", "--out", tmp_path / "tuned")[0] == 0
     assert [len(Model.load(tmp_path / name).calibration.patients) for name in ("site", "tuned")] == [10, 3]
+    assert cli("monitor", tmp_path / "set", "--model", tmp_path / "tuned")[0] == 0
+
+    scan, fluid = make_phantom(0)
+    nifti(tmp_path / "set/imagesTr/old.nii.gz", scan.voxels, scan.grid)
+    nifti(tmp_path / "set/labelsTr/old.nii.gz", fluid, scan.grid)
+    assert "was trained on" in cli("calibrate", tmp_path / "set", "--model", "phantom", "--out", tmp_path / "no")[1]
 
 
 def test_no_other_model_is_overwritten(phantom_cases, tmp_path, cli):

@@ -61,7 +61,7 @@ def monitor(options: Namespace) -> None:
     """Count how often a model's intervals hold your labels, and flag a shortfall beyond chance."""
     model, cases = Model.load(options.model, options.device), read_cases(options.cases)
     model.require_calibration()
-    chosen = [case for case in cases.labelled(None) if cases.split_is_ours or case.split != "train"]
+    chosen = calibrating.unseen_cases(cases, model.description)
     print(coverage_text(coverage(model, _scored(model, cases, chosen, options), options.confidence)))
 
 
