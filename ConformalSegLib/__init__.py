@@ -3,6 +3,7 @@
 from ConformalSegLib.cohort import batch
 from ConformalSegLib.errors import InputError
 from ConformalSegLib.io.cases import read_cases
+from ConformalSegLib.io.centiles import read_centiles
 from ConformalSegLib.io.results import write_result
 from ConformalSegLib.io.scans import read_scan
 from ConformalSegLib.model import Model
@@ -10,7 +11,7 @@ from ConformalSegLib.prediction import CinePrediction, Prediction
 from ConformalSegLib.result import Measurement, Result
 from ConformalSegLib.scan import Grid, Scan
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "CinePrediction",
@@ -23,6 +24,7 @@ __all__ = [
     "Scan",
     "batch",
     "read_cases",
+    "read_centiles",
     "read_scan",
     "write_result",
 ]

@@ -21,8 +21,10 @@ def placed(array: np.ndarray, own: Grid, grid: Grid, cropped: bool = False) -> n
     start = (exact @ corners).min(1)[::-1].astype(int)
     if array.shape == grid.shape and not start.any():
         return np.ascontiguousarray(array)
+    if not cropped:
+        return None
     filled = np.argwhere(array)
-    if not cropped or ((filled + start < 0) | (filled + start >= grid.shape)).any():
+    if ((filled + start < 0) | (filled + start >= grid.shape)).any():
         return None
     padded = np.zeros(grid.shape, array.dtype)
     padded[tuple((filled + start).T)] = array[tuple(filled.T)]

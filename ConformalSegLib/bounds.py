@@ -4,11 +4,12 @@ import math
 from collections.abc import Sequence
 from fractions import Fraction
 
-from ConformalSegLib.conformal.applicability import geometry_of
+from ConformalSegLib.centiles import NormalRange
 from ConformalSegLib.conformal.calibration import Calibration
-from ConformalSegLib.conformal.masks import bounded
-from ConformalSegLib.conformal.quantities import cine_quantities, volume_quantities
-from ConformalSegLib.conformal.ranks import each_side, exact, patients_needed
+from ConformalSegLib.conformal.geometry import geometry_of
+from ConformalSegLib.conformal.masks import MASK_METHODS, bounded
+from ConformalSegLib.conformal.quantities import quantities_of
+from ConformalSegLib.conformal.ranks import exact, patients_needed
 from ConformalSegLib.conformal.records import Sizes
 from ConformalSegLib.description import Description
 from ConformalSegLib.errors import InputError
@@ -21,11 +22,12 @@ FEW_FRAMES = 10
 def check_support(calibration: Calibration, phases: Sequence[str | None], confidence: float, leniency: float) -> None:
     """Refuse what gives neither intervals nor masks."""
     calibration.leniency_index(leniency)
-    patients, needed = calibration.count(phases), patients_needed(exact(confidence))
-    if patients < needed:
+    if not calibration.gives_intervals(phases, exact(confidence)):
+        patients, highest = calibration.count(phases), calibration.highest_percent(phases)
+        needed = patients_needed(exact(confidence), calibration.methods.interval_sides)
         kind = " and ".join(filter(None, phases))
         kind = f" with {kind}" if kind else "" if patients == len(calibration.patients) else " with both phases"
-        reach = f", which supports up to {math.floor(1000 * patients / (patients + 1)) / 1000}" if patients else ""
+        reach = f", which supports up to {highest / 100}" if highest else ""
         raise InputError(
             f"A confidence of {percent(confidence)} needs {needed} calibration patients{kind}, and this model has "
             f"{patients}{reach}. Lower the confidence, or calibrate on more patients."
@@ -38,16 +40,20 @@ def bounds(
     prediction: Prediction | CinePrediction,
     confidence: float,
     leniency: float,
+    normal: NormalRange | None = None,
 ) -> Result:
+    if normal:
+        require_one_structure(model)
     cine = prediction if isinstance(prediction, CinePrediction) else None
     scans, names, domain = prediction.volumes, model.structure_names, model.domain
     if any(scan.model_sha256 != model.sha256 for scan in scans):
         raise InputError(
             f"This prediction was not made by {model.name}, so its calibration does not apply. Predict again."
         )
-    phases, sizes = [scan.phase for scan in scans], list(map(Sizes.predicted, scans))
+    phases = [scan.phase for scan in scans]
     check_support(calibration, phases, confidence, leniency)
     level, patients = exact(confidence), calibration.count(phases)
+    sizes = [calibration.sizes(scan, level) for scan in scans]
 
     objections = [
         text
@@ -62,7 +68,7 @@ def bounds(
 
     area_m2 = body_surface_m2(cine.height_cm, cine.weight_kg) if cine else None
     measurements = measure(calibration, names, sizes, None if objections else level, area_m2)
-    needed = patients_needed(each_side(level))
+    needed = patients_needed(level, calibration.methods.mask_sides)
     if not objections:
         unbounded = (name for name, each in measurements.items() if each.lower is None)
         cautions += [
@@ -81,12 +87,21 @@ def bounds(
         float(confidence),
         float(leniency),
         measurements,
-        tuple(_masks(model, scan, calibration if promised else None, level, leniency) for scan in scans),
+        tuple(
+            _masks(model, *each, calibration if promised else None, level, leniency)
+            for each in zip(scans, sizes, strict=True)
+        ),
         tuple(dict.fromkeys(objections)),
         tuple(dict.fromkeys(cautions)),
         cine.cycle if cine else None,
         area_m2,
+        normal,
     )
+
+
+def require_one_structure(model: Description) -> None:
+    if len(model.structures) > 1:
+        raise InputError(f"A centile table is for one volume, but {model.name} has {len(model.structures)} structures.")
 
 
 def pair_objections(sizes: Sequence[Sizes], structures: list[str]) -> list[str]:
@@ -104,7 +119,7 @@ def measure(
 ) -> dict[str, Measurement]:
     """Of one volume, or of ED and ES. Without a level there are no bounds."""
     measurements = {}
-    for quantity in (cine_quantities if len(sizes) == 2 else volume_quantities)(structures):
+    for quantity in quantities_of(structures, len(sizes)):
         lower, upper = calibration.interval(quantity, sizes, level) if level else (math.nan, math.nan)
         ends = (lower, upper) if math.isfinite(upper - lower) else (None, None)
         measurements[quantity.name] = Measurement(
@@ -121,13 +136,21 @@ def body_surface_m2(height_cm: float | None, weight_kg: float | None) -> float |
 
 
 def _masks(
-    model: Description, scan: Prediction, calibration: Calibration | None, level: Fraction, leniency: float
+    model: Description,
+    scan: Prediction,
+    sizes: Sizes,
+    calibration: Calibration | None,
+    level: Fraction,
+    leniency: float,
 ) -> Masks:
     lower, upper, margins_mm = {}, {}, {}
     if calibration:
-        inner, outer = calibration.mask_thresholds(scan.phase, level, leniency)
-        for n, name in enumerate(model.structure_names):
-            lower[name], upper[name] = bounded(scan.log_odds[n], scan.classes == n + 1, inner[n], outer[n])
+        voxel_scores = MASK_METHODS[calibration.methods.masks].voxel_scores(scan)
+        limits = calibration.mask_thresholds(scan.phase, level, leniency)
+        for number, (name, scores, (inner, outer)) in enumerate(
+            zip(model.structure_names, voxel_scores, limits, strict=True), 1
+        ):
+            lower[name], upper[name] = bounded(scores, scan.classes == number, inner, outer)
             if model.takes == "labels":
-                margins_mm[name] = max(float(inner[n]), 0.0), max(-float(outer[n]), 0.0)
-    return Masks(scan, model.labels_of(scan.classes), lower, upper, margins_mm)
+                margins_mm[name] = max(float(inner), 0.0), max(float(outer), 0.0)
+    return Masks(scan, sizes, model.labels_of(scan.classes), lower, upper, margins_mm)

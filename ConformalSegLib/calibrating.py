@@ -2,7 +2,7 @@
 
 import logging
 import shutil
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +10,8 @@ import numpy as np
 from ConformalSegLib.card import write_card
 from ConformalSegLib.cases import CORRECTED, Case, CaseList
 from ConformalSegLib.conformal.applicability import Domain
+from ConformalSegLib.conformal.masks import DEFAULT_MASKS, LOG_ODDS
+from ConformalSegLib.conformal.methods import Methods
 from ConformalSegLib.conformal.volumes import DEFAULT_SCALE
 from ConformalSegLib.description import CALIBRATION, DESCRIPTION, WEIGHTS, Description, OutsideSettings
 from ConformalSegLib.errors import InputError
@@ -17,6 +19,7 @@ from ConformalSegLib.files import new_folder, require_vacant, sha256_of, write_j
 from ConformalSegLib.io.scans import read_scan
 from ConformalSegLib.model import BUNDLED, Model
 from ConformalSegLib.overlap import dice_of
+from ConformalSegLib.prediction import Prediction
 from ConformalSegLib.scan import Scan
 from ConformalSegLib.scoring import Entry, calibration_from
 from ConformalSegLib.structures import structures_from
@@ -34,12 +37,15 @@ def unseen_cases(cases: CaseList, model: Description) -> list[Case]:
     return cases.labelled("calibration", "test")
 
 
-def calibration_cases(cases: CaseList, model: Description, origin: str) -> list[Case]:
-    listed = unseen_cases(cases, model) if cases.split_is_ours else cases.labelled("calibration")
+def calibration_cases(cases: CaseList, model: Description) -> list[Case]:
+    return unseen_cases(cases, model) if cases.split_is_ours else cases.labelled("calibration")
+
+
+def of_origin(listed: Sequence[Case], origin: str) -> list[Case]:
     chosen = [case for case in listed if case.origin == origin]
     if not chosen:
         other = "Leave out" if origin == CORRECTED else "To use the corrected ones, add"
-        raise InputError(f"{cases.source} has no {origin} label to calibrate on. {other} --corrected.")
+        raise InputError(f"The cases have no {origin} label. {other} --corrected.")
     if len(chosen) < len(listed):
         log.warning(
             "Using the %d %s labels, and leaving out the other %d.", len(chosen), origin, len(listed) - len(chosen)
@@ -48,16 +54,32 @@ def calibration_cases(cases: CaseList, model: Description, origin: str) -> list[
 
 
 def scored(model: Model, labelled: Iterable[tuple[Case, Scan, np.ndarray]]) -> list[Entry]:
+    return [
+        Entry.of(case.patient, case.origin, scan, prediction, truth, model.description)
+        for case, scan, prediction, truth in predicted(model, labelled)
+    ]
+
+
+def predicted(
+    model: Model, labelled: Iterable[tuple[Case, Scan, np.ndarray]]
+) -> Iterator[tuple[Case, Scan, Prediction, np.ndarray]]:
     """One case is in memory at a time."""
-    entries = []
     for case, scan, truth in labelled:
         try:
             require_unseen(scan, model.description)
             (prediction,) = model.predict(scan, case.phase, outside=case.prediction).volumes
         except InputError as error:
             raise InputError(f"Case {case}: {error}") from error
-        entries.append(Entry.of(case.patient, case.origin, scan, prediction, truth, model.description))
-    return entries
+        yield case, scan, prediction, truth
+
+
+def methods_for(model: Description, scale: str | None = None, masks: str | None = None, joint: bool = False) -> Methods:
+    """A label map's scores are distances: it states no doubt, and its masks are margins in millimetres."""
+    if model.takes == "labels":
+        if scale == DEFAULT_SCALE or masks not in (None, LOG_ODDS):
+            raise InputError(f"A label map has no probabilities. Leave out --scale {DEFAULT_SCALE} and --masks.")
+        scale, masks = scale or "variance", LOG_ODDS
+    return Methods(scale or DEFAULT_SCALE, masks or DEFAULT_MASKS, tuple(model.structure_names) if joint else ())
 
 
 def require_unseen(scan: Scan, model: Description) -> None:
@@ -104,13 +126,13 @@ def check_target(model: Model, out: Path) -> bool:
     return True
 
 
-def write_calibrated(model: Model, entries: Sequence[Entry], out: Path, scale: str = DEFAULT_SCALE) -> Model:
+def write_calibrated(model: Model, entries: Sequence[Entry], out: Path, methods: Methods) -> Model:
     about = model.description
     _check_overlap(np.sum([entry.confusion for entry in entries], 0), about)
     dice = np.mean([dice_of(entry.confusion) for entry in entries], 0)
 
     def write(folder: Path, about: Description) -> None:
-        calibration = calibration_from(entries, about, scale)
+        calibration = calibration_from(entries, about, methods)
         write_json(folder / CALIBRATION, calibration.to_json(), indent=None)
         write_card(folder, about, calibration, dice)
 

@@ -1,6 +1,5 @@
 """A model's card: its data, split, licence, figures and limits, written from what was measured."""
 
-import math
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from ConformalSegLib.cases import CORRECTED
 from ConformalSegLib.conformal.calibration import Calibration
 from ConformalSegLib.conformal.quantities import cine_quantities, volume_quantities
-from ConformalSegLib.conformal.ranks import exact, patients_needed
+from ConformalSegLib.conformal.ranks import exact, highest_percent
 from ConformalSegLib.description import CARD, Description
 from ConformalSegLib.files import replacing
 from ConformalSegLib.result import DISCLAIMER, LEANING, SYNTHETIC, measurement_title
@@ -43,6 +42,10 @@ def write_card(
         lines.append("  the calibration patients, which could not be checked.")
     if calibration:
         lines.append(f"- Calibrated on {len(calibration.patients)} other patients, with {calibration.origin} labels")
+        methods = calibration.methods
+        lines.append(f"- Bounds: `--scale {methods.scale} --masks {methods.masks}{' --joint' * bool(methods.joint)}`")
+    else:
+        lines.append("- **Not calibrated**, so it gives no bounds yet: run `conformalseg calibrate`")
     lines += ["", "## Figures", ""]
     if dice is not None:
         rows["Calibration patients"] = dice.tolist()
@@ -59,7 +62,10 @@ def _widths(calibration: Calibration, names: list[str]) -> list[str]:
     quantities, groups = cine_quantities(names), calibration.pairs()
     if not (quantities and groups):
         quantities, groups = volume_quantities(names), [patient[:1] for patient in calibration.patients]
-    if any(calibration.count([record.phase for record in group]) < patients_needed(CONFIDENCE) for group in groups):
+    supported = all(
+        calibration.gives_intervals([record.phase for record in group], CONFIDENCE) for group in groups[:100]
+    )
+    if calibration.methods.thresholded or not supported:  # a thresholded width needs the voxels
         return []
     rows = []
     for quantity in quantities:
@@ -78,10 +84,10 @@ def _limits(about: Description, calibration: Calibration | None) -> list[str]:
         "Another scanner, protocol or population needs its own calibration.",
     ]
     if calibration:
-        n = len(calibration.patients)
+        n, methods = len(calibration.patients), calibration.methods
         limits += [f"- {LEANING}"] if calibration.origin == CORRECTED else []
         limits.append(
-            f"- {n} patients support intervals up to {math.floor(100 * n / (n + 1))}% confidence, "
-            f"and masks up to {math.floor(100 * (n - 1) / (n + 1))}%."
+            f"- {n} patients support intervals up to {highest_percent(n, methods.interval_sides)}% confidence, "
+            f"and masks up to {highest_percent(n, methods.mask_sides)}%."
         )
     return limits

@@ -10,6 +10,7 @@ from ConformalSegLib.errors import InputError
 PHASES = ("ED", "ES")
 SPLITS = ("train", "calibration", "test")
 INDEPENDENT, CORRECTED = ORIGINS = ("independent", "corrected")  # drawn afresh, or from the model's own estimate
+GESTATIONAL_AGE = "gestational_age"  # a column
 CALIBRATION_SHARE = 0.3
 
 
@@ -24,6 +25,7 @@ class Case:
     weight_kg: float | None = None
     prediction: Path | None = None  # another tool's
     origin: str = INDEPENDENT  # of the label
+    columns: Mapping[str, str] = field(default_factory=dict, compare=False)  # what else the list says
 
     def __str__(self) -> str:
         return f"{self.patient} {self.phase}" if self.phase else self.patient
@@ -61,7 +63,8 @@ class CaseList:
         if not cases:
             raise InputError(f"{self.source} has no case whose split is {' or '.join(splits)}.")
         if bare := next((case for case in cases if case.label is None), None):
-            raise InputError(f"{self.source} gives no label for {bare}. Add it in the column 'label'.")
+            remedy = "Give it a label file of the same name" if self.split_is_ours else "Add it in the column 'label'"
+            raise InputError(f"{self.source} gives no label for {bare}. {remedy}.")
         return cases
 
     def with_split(self) -> "CaseList":

@@ -14,9 +14,17 @@ from ConformalSegLib.errors import InputError
 from ConformalSegLib.files import check_format, parsing, sha256_of
 from ConformalSegLib.structures import Structure, structures_from
 
-FORMAT = 1
+FORMAT = 2
 OUTSIDE_KINDS = ("labels", "probabilities", "logits")
 DESCRIPTION, WEIGHTS, CALIBRATION, CARD = "model.json", "weights.safetensors", "calibration.json", "README.md"
+_RANGES = {
+    "pixel_mm": (1e-3, 1e3),
+    "fade_per_mm": (0.0, 1e3),
+    "fade_beyond_mm": (0.0, 1e3),
+    "samples": (2, 100),
+    "views": (1, 8),
+    "margin_mm": (0.0, 1e3),
+}
 
 
 @dataclass(frozen=True)
@@ -26,12 +34,22 @@ class Settings:
     network: str
     pixel_mm: float
     one_component: bool = False  # keep the largest connected object
-    fade_per_mm: float = 0.0  # scores fall by this much with the distance from its outline, seen along the slices
+    fade_per_mm: float = 0.0  # in format 1, scores can fall with the distance from that object's outline
     fade_beyond_mm: float = 5.0
     samples: int = 10
     views: int = 4  # mirror images that the samples are dealt to
     margin_mm: float = 12.0  # at least this much around the located structures is sampled
     seed: int = 0
+    scaling: str = "volume"  # which percentiles set the grey scale
+
+    def __post_init__(self) -> None:
+        for name, (lowest, highest) in _RANGES.items():
+            if not lowest <= (value := getattr(self, name)) <= highest or (
+                isinstance(lowest, int) and not isinstance(value, int)
+            ):
+                raise ValueError(f"{name} is {value}, not a number of the kind from {lowest} to {highest}")
+        if not isinstance(self.network, str) or not isinstance(self.scaling, str):
+            raise ValueError("the network and the scaling are not names")
 
 
 @dataclass(frozen=True)
@@ -41,6 +59,10 @@ class OutsideSettings:
     outside: str  # one of OUTSIDE_KINDS
     values: Sequence[int]  # each structure's label value or channel in them
     other_labels: bool = False  # whether they may hold more, which count as background
+
+
+def model_title(name: str, synthetic: bool) -> str:
+    return f"{name} (synthetic)" if synthetic else name
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +80,8 @@ class Description:
     def from_json(cls, stored: dict[str, Any], source: object) -> "Description":
         with parsing(source):
             check_format(stored, FORMAT, source)
+            if not isinstance(stored["data"]["convention"], str):
+                raise ValueError("its convention is not text")
             return cls(
                 str(stored["name"]),
                 structures_from(stored["structures"]),
@@ -113,7 +137,7 @@ class Description:
 
     @property
     def title(self) -> str:
-        return f"{self.name} (synthetic)" if self.synthetic else self.name
+        return model_title(self.name, self.synthetic)
 
     def labels_of(self, classes: np.ndarray) -> np.ndarray:
         """Class numbers as the structures' own label values."""

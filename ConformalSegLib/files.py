@@ -14,6 +14,7 @@ from zipfile import BadZipFile
 from ConformalSegLib.errors import InputError
 
 MAX_JSON_BYTES = 200_000_000
+_DAMAGE = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, EOFError, RecursionError, BadZipFile)
 
 
 def _beside(path: Path) -> Path:
@@ -67,7 +68,7 @@ def parsing(source: object) -> Iterator[None]:
         raise
     except FileNotFoundError as error:
         raise InputError(f"{source} is missing.") from error
-    except (ValueError, LookupError, TypeError, AttributeError, EOFError, RecursionError, BadZipFile) as error:
+    except _DAMAGE as error:
         raise InputError(f"{source} is damaged ({type(error).__name__}: {error}). Copy or make it again.") from error
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from ConformalSegLib import cine
 from ConformalSegLib.bounds import bounds, check_support
 from ConformalSegLib.cases import PHASES, phase_named
+from ConformalSegLib.centiles import NormalRange
 from ConformalSegLib.conformal.calibration import Calibration
 from ConformalSegLib.description import CALIBRATION, DESCRIPTION, WEIGHTS, Description
 from ConformalSegLib.errors import InputError
@@ -147,8 +148,10 @@ class Model:
         prediction: Prediction | CinePrediction,
         confidence: float = DEFAULT_CONFIDENCE,
         leniency: float = DEFAULT_LENIENCY,
+        normal: NormalRange | None = None,
     ) -> Result:
-        return bounds(self.description, self.require_calibration(), prediction, confidence, leniency)
+        """With a `normal` range, the result says whether the volume is low, normal, high or indeterminate."""
+        return bounds(self.description, self.require_calibration(), prediction, confidence, leniency, normal)
 
     def check(self, confidence: float, leniency: float, phase: str | None = None, cine: bool = False) -> None:
         """Refuse now what `bounds` would refuse after the wait."""

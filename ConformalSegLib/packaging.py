@@ -34,7 +34,7 @@ def shipped_files() -> dict[str, Path]:
 def write_archive(out: Path, slicer_versions: Sequence[str], macos_revision: int | None = None) -> None:
     if wrong := [version for version in slicer_versions if not re.fullmatch(r"\d+\.\d+", version)]:
         raise InputError(f"The Slicer version {wrong[0]!r} must have two numbers, such as 5.12.")
-    top = f"{NAME}-{__version__}"
+    top, files = f"{NAME}-{__version__}", shipped_files()
     if macos_revision:
         top += f"/Slicer.app/Contents/Extensions-{macos_revision}/{NAME}"
     with (
@@ -45,7 +45,7 @@ def write_archive(out: Path, slicer_versions: Sequence[str], macos_revision: int
             share = f"{top}/share/Slicer-{version}"
             archive.writestr(f"{share}/{NAME}.s4ext", _description())
             archive.write(extension_root() / "LICENSE.txt", f"{share}/{NAME}-LICENSE.txt")
-            for name, path in shipped_files().items():
+            for name, path in files.items():
                 archive.write(path, f"{top}/lib/Slicer-{version}/qt-scripted-modules/{name}")
 
 

@@ -13,6 +13,8 @@ from ConformalSegLib.files import check_format, parsing
 from ConformalSegLib.scan import Grid, Scan
 
 FORMAT = 1
+NEAR_MM = 10.0
+LEAST_DISAGREEMENT = 1e-3
 
 Progress = Callable[[float], None]  # told the share that is done; it may raise to stop the work
 
@@ -43,6 +45,32 @@ class Prediction:
     @cached_property
     def volume_ml(self) -> np.ndarray:
         return volumes_ml(self.classes, len(self.log_odds), self.grid)
+
+    @cached_property
+    def beyond_mm(self) -> list[np.ndarray]:
+        """For each structure, the distance from its estimate's outline as seen along the slices, one slice thick."""
+        from scipy import ndimage
+
+        axis, distances = self.grid.slice_axis, []
+        for number in range(1, len(self.log_odds) + 1):
+            outside = (self.classes != number).all(axis, keepdims=True)
+            plane = outside.squeeze(axis) & (not outside.all())  # an empty estimate lies nowhere, so all is near
+            beyond = ndimage.distance_transform_edt(plane, np.delete(self.grid.spacing_mm, axis))
+            distances.append(beyond.reshape(outside.shape).astype(np.float32))
+        return distances
+
+    @cached_property
+    def doubt_ml(self) -> np.ndarray:
+        """Each structure's p(1 - p) near it, summed in each slice, as a root sum of squares over the slices.
+
+        A slice tends to be wrong as a whole. The figure grows with the samples' disagreement over the whole scan.
+        """
+        axis, sums = self.grid.slice_axis, []
+        for log_odds, beyond_mm in zip(self.log_odds, self.beyond_mm, strict=True):
+            odds = np.exp(-np.abs(np.moveaxis(log_odds, axis, 0)[:, beyond_mm.squeeze(axis) <= NEAR_MM]))
+            sums.append(np.linalg.norm((odds / (1 + odds) ** 2).sum(1, dtype=float)))
+        disagreement = 1 if self.agreement is None else max(1 - self.agreement, LEAST_DISAGREEMENT)
+        return np.array(sums) * self.grid.voxel_ml * disagreement**0.5
 
     def summary(self) -> dict[str, Any]:
         """Everything but the grid and the voxel arrays, as JSON."""
@@ -127,8 +155,12 @@ class Predictor(Protocol):
         """Class numbers for every frame of a cine, from one pass each."""
 
 
+def voxel_counts(classes: np.ndarray, structures: int) -> np.ndarray:
+    return np.bincount(classes[classes > 0], minlength=structures + 1)[1:]
+
+
 def volumes_ml(classes: np.ndarray, structures: int, grid: Grid) -> np.ndarray:
-    return np.bincount(classes[classes > 0], minlength=structures + 1)[1:] * grid.voxel_ml
+    return voxel_counts(classes, structures) * grid.voxel_ml
 
 
 def part(progress: Progress, start: float, end: float) -> Progress:

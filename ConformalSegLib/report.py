@@ -41,10 +41,10 @@ def report_html(result: Result, scans: list[Scan], title: str) -> str:
     body += [f'<p class="refused">{escape(result.verdict)}</p>'] if result.verdict else []
     body += [f'<p class="caution">{escape(text)}</p>' for text in result.cautions]
     body.append(_table(result))
+    body += [f"<p><b>{escape(result.assessment)}</b></p>"] if result.normal else []
     if result.applicable:
-        body.append(
-            f"<p>{escape(INTERVAL_PROMISE.format(**shares))} Each interval holds by itself, not all at once.</p>"
-        )
+        alone = "" if result.calibration.methods.joint else " Each interval holds by itself, not all at once."
+        body.append(f"<p>{escape(INTERVAL_PROMISE.format(**shares))}{alone}</p>")
     body += [_pictures(result, masks, scan) for masks, scan in zip(result.masks, scans, strict=True)]
     if result.masks[0].lower:
         legend = "Blue: lower mask. White: estimate. Orange: upper mask."

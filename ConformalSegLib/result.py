@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ConformalSegLib.cases import CORRECTED
+from ConformalSegLib.centiles import NormalRange, weeks_text
 from ConformalSegLib.conformal.calibration import Calibration
 from ConformalSegLib.conformal.quantities import MYOCARDIUM_G_PER_ML
 from ConformalSegLib.conformal.records import Sizes
@@ -22,6 +23,7 @@ MASK_PROMISE = (
     "For at least {confidence} of such patients, {reference} outline lies between the lower and the upper mask, "
     "but for {leniency} of its volume on either side."
 )
+JOINT = "The intervals hold all at once, and so do the masks of all structures in one volume."
 LEANING = f"These bounds show {REVIEWED}, who corrected this model's estimate. They do not bound its true error."
 OUTSIDE = (
     "Another tool made this estimate. The bounds hold only for the tool, version and kind of scan that were "
@@ -69,6 +71,7 @@ class Masks:
     """Of one volume, on its own grid. `lower` and `upper` are by structure, and empty if there is no guarantee."""
 
     prediction: Prediction
+    sizes: Sizes
     segmentation: np.ndarray
     lower: Mapping[str, np.ndarray]
     upper: Mapping[str, np.ndarray]
@@ -77,7 +80,7 @@ class Masks:
     def to_json(self) -> dict[str, Any]:
         grid = self.prediction.grid
         geometry = {"shape": list(grid.shape), "spacing_mm": grid.spacing_mm.tolist()}
-        return Sizes.predicted(self.prediction).to_json() | geometry | {"margins_mm": dict(self.margins_mm)}
+        return self.sizes.to_json() | geometry | {"margins_mm": dict(self.margins_mm)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,6 +96,7 @@ class Result:
     cautions: tuple[str, ...]
     cycle: Cycle | None = None
     body_surface_m2: float | None = None
+    normal: NormalRange | None = None
 
     @property
     def applicable(self) -> bool:
@@ -108,6 +112,33 @@ class Result:
     @property
     def warnings(self) -> list[str]:
         return [text for text in (self.verdict, *self.cautions) if text]
+
+    @property
+    def category(self) -> str | None:
+        """Beside the normal range: low, normal, high or indeterminate. Bounds on mere agreement decide nothing."""
+        if self.normal is None:
+            return None
+        volume = next(iter(self.measurements.values()))
+        return self.normal.category(None if self.bounds_kind == REVIEWED else volume.lower, volume.upper)
+
+    @property
+    def assessment(self) -> str:
+        """The category, with its reason and source; empty without a normal range."""
+        if not (normal := self.normal):
+            return ""
+        place = {
+            "low": "lies below",
+            "normal": "lies within",
+            "high": "lies above",
+            "indeterminate": "crosses a limit of",
+        }
+        reason = f"the {self.bounds_name} {place[str(self.category)]}"
+        if not self.applicable or self.bounds_kind == REVIEWED:
+            reason = "there is no interval to compare with"
+        return (
+            f"{str(self.category).capitalize()} for {weeks_text(normal.weeks)} weeks: {reason} the range of "
+            f"{normal.low_ml:.5g} to {normal.high_ml:.5g} mL. Source: {normal.source}"
+        )
 
     @property
     def quality(self) -> float | None:
@@ -135,6 +166,7 @@ class Result:
         """What a reader must know to compare these numbers with others."""
         texts = [SYNTHETIC if self.model.synthetic else "", self.model.stored["data"]["convention"]]
         texts += [LEANING if self.calibration.origin == CORRECTED else "", OUTSIDE if self.model.takes else ""]
+        texts.append(JOINT if self.calibration.methods.joint and self.applicable else "")
         for masks in self.masks:
             for name, (inwards, outwards) in masks.margins_mm.items():
                 title = f"{masks.prediction.phase or ''} {name}".strip()
@@ -156,7 +188,7 @@ class Result:
             value, lower, upper = measurement.rounded()
             interval = f"{self.bounds_name} {lower} to {upper}" if lower else "not applicable"
             lines.append(f"{measurement_title(name)} {value} {measurement.unit}, {interval}")
-        return "\n".join([*lines, *self.warnings, *self.conventions])
+        return "\n".join([*lines, *filter(None, [self.assessment]), *self.warnings, *self.conventions])
 
     def to_json(self) -> dict[str, Any]:
         content = {
@@ -181,6 +213,7 @@ class Result:
                 for name, each in self.measurements.items()
             },
             "body_surface_m2": self.body_surface_m2,
+            "normal_range": self.normal and asdict(self.normal) | {"category": self.category},
             "conventions": self.conventions,
         }
         if cycle := self.cycle:

@@ -1,13 +1,14 @@
 """One labelled scan, scored: what calibrating, monitoring and a site's own set are all made of."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from ConformalSegLib.conformal.applicability import GEOMETRY, geometry_of
 from ConformalSegLib.conformal.calibration import Calibration
+from ConformalSegLib.conformal.geometry import GEOMETRY, geometry_of
+from ConformalSegLib.conformal.methods import Methods
 from ConformalSegLib.conformal.monitor import Tally, falls_short
 from ConformalSegLib.conformal.quantities import volume_quantities
 from ConformalSegLib.conformal.ranks import exact
@@ -46,7 +47,7 @@ class Entry:
         return cls(stored["patient"], stored["origin"], stored["fingerprint"], stored["geometry"], counts, record)
 
 
-def _by_patient(entries: Sequence[Entry]) -> list[list[Entry]]:
+def by_patient(entries: Sequence[Entry]) -> list[list[Entry]]:
     """In the order of a hash, so that a row's place does not tell whose it is."""
     patients: dict[str, list[Entry]] = {}
     for entry in sorted(entries, key=lambda entry: entry.fingerprint):
@@ -54,50 +55,58 @@ def _by_patient(entries: Sequence[Entry]) -> list[list[Entry]]:
     return list(patients.values())
 
 
-def calibration_from(entries: Sequence[Entry], model: Description, scale: str) -> Calibration:
+def calibration_from(entries: Sequence[Entry], model: Description, methods: Methods) -> Calibration:
     (origin,) = {entry.origin for entry in entries}
+
+    def needed(record: Record) -> Record:
+        return replace(
+            record, scores={name: x for name, x in record.scores.items() if name in (methods.masks, methods.scale)}
+        )
+
     return Calibration(
         model.sha256,
-        tuple(tuple(entry.record for entry in patient) for patient in _by_patient(entries)),
+        tuple(tuple(needed(entry.record) for entry in patient) for patient in by_patient(entries)),
         model.domain.typical_ml,
         {name: float(np.median([entry.geometry[name] for entry in entries])) for name in GEOMETRY},
-        scale,
+        methods,
         origin=origin,
         scans=frozenset(entry.fingerprint for entry in entries),
     )
 
 
-def coverage(model: Model, entries: Sequence[Entry], confidence: float) -> list[Tally]:
-    """How often the model's volume intervals held these labels.
+def judged(model: Model, entries: Sequence[Entry]) -> dict[str | None, list[list[Record]]]:
+    """By phase, each patient's scans that test the model's calibration.
 
-    Left out are its own calibration patients, labels of the other origin, and scans that got no interval.
+    Left out are its own patients, labels of the other origin, and scans that got no interval.
     """
-    about, calibration, level = model.description, model.require_calibration(), exact(confidence)
-    names, phased = about.structure_names, bool(any(record.phase for each in calibration.patients for record in each))
+    about, calibration = model.description, model.require_calibration()
     groups: dict[str | None, list[list[Record]]] = {}
-    for patient in _by_patient(entries):
+    for patient in by_patient(entries):
         if not any(entry.fingerprint in calibration.scans for entry in patient):
             records: dict[str | None, list[Record]] = {}
             for entry in patient:
                 record = entry.record
                 objections = about.domain.objections(
-                    entry.geometry, record.volume_ml, record.strangeness, names, calibration
+                    entry.geometry, record.volume_ml, record.strangeness, about.structure_names, calibration
                 )
-                if entry.origin == calibration.origin and not objections:
-                    records.setdefault(record.phase if phased else None, []).append(record)
+                if entry.origin == calibration.origin and not objections and calibration.methods.can_use(record):
+                    records.setdefault(record.phase if calibration.phased else None, []).append(record)
             for phase, scans in records.items():
                 groups.setdefault(phase, []).append(scans)
+    return dict(sorted(groups.items(), key=lambda group: str(group[0])))
 
-    tallies = []
-    for phase in sorted(groups, key=str):
+
+def coverage(model: Model, entries: Sequence[Entry], confidence: float) -> list[Tally]:
+    """How often the model's volume intervals held these labels."""
+    calibration, level, names = model.require_calibration(), exact(confidence), model.description.structure_names
+    tallies, statements = [], len(names) * (3 if calibration.phased else 1)
+    for phase, patients in judged(model, entries).items():
         model.check(confidence, 0, phase)
         for quantity in volume_quantities(names):
-            covered = sum(all(calibration.covers(quantity, record, level) for record in each) for each in groups[phase])
-            statements, patients = len(names) * (3 if phased else 1), len(groups[phase])
-            shortfall = falls_short(covered, patients, calibration.count([phase]), level, statements)
-            tallies.append(
-                Tally(f"{measurement_title(quantity.name)} {phase or ''}".strip(), covered, patients, shortfall)
-            )
+            covered = sum(all(calibration.covers(quantity, [record], level) for record in each) for each in patients)
+            shortfall = falls_short(covered, len(patients), calibration.count([phase]), level, statements)
+            title = f"{measurement_title(quantity.name)} {phase or ''}".strip()
+            tallies.append(Tally(title, covered, len(patients), shortfall))
     return tallies
 
 

@@ -1,12 +1,15 @@
 """A site's own labelled cases, kept as scores in one file outside the model. It holds no image."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from ConformalSegLib.calibrating import require_unseen, write_calibrated
 from ConformalSegLib.cases import CORRECTED, ORIGINS
+from ConformalSegLib.conformal.masks import LOG_ODDS
+from ConformalSegLib.conformal.methods import Methods
 from ConformalSegLib.description import Description
 from ConformalSegLib.errors import InputError, choose
 from ConformalSegLib.files import check_format, parsing, read_json, require_vacant, write_json
@@ -15,7 +18,7 @@ from ConformalSegLib.prediction import Prediction
 from ConformalSegLib.scan import Scan
 from ConformalSegLib.scoring import Entry, calibration_from
 
-FORMAT = 1
+FORMAT = 2
 
 
 @dataclass(frozen=True)
@@ -57,22 +60,22 @@ class SiteSet:
     def remove(self, fingerprint: str) -> None:
         self._write([entry for entry in self.entries() if entry.fingerprint != fingerprint])
 
-    def patients(self, origin: str) -> dict[str | None, int]:
-        """How many stand for a scan of each phase, and for one of no stated phase."""
-        if not (entries := [entry for entry in self.entries() if entry.origin == origin]):
-            return {None: 0}
-        calibration = calibration_from(entries, self.model, "constant")
-        return {
-            phase: calibration.count([phase]) for phase in sorted({entry.record.phase for entry in entries}, key=str)
-        }
-
     def calibrate(self, model: Model, out: Path, origin: str) -> Model:
         """Write a copy of the model. The original is never changed."""
         if not (entries := [entry for entry in self.entries() if entry.origin == origin]):
             raise InputError(f"The site's set has no {origin} label yet.")
         require_vacant(out)
-        return write_calibrated(model, entries, out, model.require_calibration().scale)
+        methods = model.require_calibration().methods
+        if not all(methods.can_use(entry.record) for entry in entries):
+            methods = replace(methods, scale="variance", masks=LOG_ODDS)
+        return write_calibrated(model, entries, out, methods)
 
     def _write(self, entries: list[Entry]) -> None:
         content = {"format": FORMAT, "model_sha256": self.model.sha256, "entries": [each.to_json() for each in entries]}
         write_json(self.path, content, indent=None)
+
+
+def patients_in(entries: Sequence[Entry], model: Description) -> dict[str | None, int]:
+    """How many stand for a scan of each phase, and for one of no stated phase."""
+    phases = sorted({entry.record.phase for entry in entries}, key=str)
+    return {phase: calibration_from(entries, model, Methods()).count([phase]) for phase in phases}

@@ -1,7 +1,10 @@
 """Small inputs, built as other tools write them."""
 
 import itertools
+import re
+import textwrap
 from dataclasses import replace
+from pathlib import Path
 
 import nibabel
 import numpy as np
@@ -12,7 +15,24 @@ from scipy.spatial.transform import Rotation
 
 from ConformalSegLib import Grid, Scan
 from ConformalSegLib.io.images import write_image
+from ConformalSegLib.phantom import make_phantom
 
+STORED = Path(__file__).parent / "stored"
+COARSE = (10, 32, 30), (18, 9, 9)  # shape and spacing of the phantoms that the models in STORED know
+QUICK_TRAINING = [
+    "--network",
+    "tiny-unet",
+    "--loss",
+    "ce-dice",
+    "--optimiser",
+    "muon",
+    "--learning-rate",
+    "0.02",
+    "--steps",
+    "100",
+    "--batch",
+    "4",
+]
 LPS_RAS = np.diag([-1.0, -1, 1, 1])
 ORIENTATIONS = list(itertools.product(itertools.permutations(range(3)), itertools.product((False, True), repeat=3)))
 
@@ -53,6 +73,18 @@ def beating(ed, es, weights=(0.25, 0, 0.3, 0.7, 1, 0.6)):
 def written(path, scan):
     write_image(path, scan.voxels, scan.grid)
     return path
+
+
+def coarse_cases(folder, seeds, **columns):
+    """A case list of coarse phantoms. Each further column is a function of the seed."""
+    rows = [["patient", "image", "label", *columns]]
+    for seed in seeds:
+        scan, fluid = make_phantom(seed, *COARSE)
+        for suffix, voxels in (("", scan.voxels), ("_label", fluid), ("_bright", (scan.voxels > 600).view(np.uint8))):
+            write_image(folder / f"{seed}{suffix}.nii", voxels, scan.grid)
+        rows.append([seed, f"{seed}.nii", f"{seed}_label.nii", *(column(seed) for column in columns.values())])
+    (folder / "cases.csv").write_text("\n".join(",".join(map(str, row)) for row in rows))
+    return folder / "cases.csv"
 
 
 def nifti(path, voxels, grid, **fields):
@@ -154,6 +186,12 @@ def enhanced_dicom(path, scan, slices):
     path.parent.mkdir(exist_ok=True)
     pydicom.dcmwrite(path, file, enforce_file_format=True)
     return path
+
+
+def blocks(page, language):
+    """The code blocks of a page of the manual."""
+    text = (Path(__file__).parents[1] / page).read_text()
+    return list(map(textwrap.dedent, re.findall(rf"```{language}\n(.*?) *```", text, re.DOTALL)))
 
 
 def figures(result):

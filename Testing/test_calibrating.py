@@ -1,14 +1,17 @@
-import json
+import csv
 import shutil
 
 import numpy as np
 import pytest
-from makers import nifti, reoriented, respaced, written
+from makers import figures, nifti, reoriented, respaced, written
 
 from ConformalSegLib import Grid, Model, Scan, read_cases, read_scan
+from ConformalSegLib.conformal.masks import MASK_METHODS
+from ConformalSegLib.conformal.methods import VOLUME_METHODS
 from ConformalSegLib.io.images import read_image
 from ConformalSegLib.model import BUNDLED
 from ConformalSegLib.phantom import make_phantom
+from ConformalSegLib.scoring import Entry
 
 
 def case_list(folder, *cases):
@@ -32,12 +35,40 @@ def refusal(cli, tmp_path):
     return calibrate
 
 
-@pytest.mark.parametrize("scale", ["variance", "volume", "constant"])
+@pytest.mark.parametrize("scale", VOLUME_METHODS)
 def test_a_copy_is_calibrated_on_the_calibration_split(phantom_cases, tmp_path, cli, prediction, scale):
     assert cli("calibrate", phantom_cases, "--model", "phantom", "--out", tmp_path / "site", "--scale", scale)[0] == 0
-    result = Model.load(tmp_path / "site").bounds(prediction)
+    result = Model.load(tmp_path / "site").bounds(prediction, 0.8)
     assert (result.model.name, result.calibration_patients) == ("site", 10)
-    assert json.loads((tmp_path / "site/calibration.json").read_text())["scale"] == scale
+    assert result.calibration.methods.scale == scale and np.ptp(figures(result)) > 0
+
+
+@pytest.mark.parametrize("option", ["--scale=thresholded", "--joint"])
+def test_a_batch_pairs_ed_and_es_as_predict_does_with_any_method(data, tmp_path, cli, option):
+    cases = read_cases(data / "acdc/cases.csv").labelled("calibration")[:8]
+    for name, chosen in (("seen", cases[2:]), ("new", cases[:2])):
+        rows = (f"\n{case.patient},{case.phase},{case.image},{case.label}" for case in chosen)
+        (tmp_path / f"{name}.csv").write_text("patient,phase,image,label" + "".join(rows))
+    assert cli("calibrate", tmp_path / "seen.csv", "--out", tmp_path / "site", option)[0] == 0
+    site = Model.load(tmp_path / "site")
+    result = site.bounds(site.predict_pair(*(read_scan(case.image) for case in cases[:2])), 0.5)
+    assert (
+        cli("batch", tmp_path / "new.csv", "--model", site.folder, "--confidence", 0.5, "--out", tmp_path / "out")[0]
+        == 0
+    )
+    (row,) = csv.DictReader((tmp_path / "out/patients.csv").read_text().splitlines())
+    batched = [[float(row[name + end]) for end in ("", "_lower", "_upper")] for name in result.measurements]
+    np.testing.assert_allclose(batched, figures(result), atol=1e-5)
+    assert ("all at once" in str(result)) == (option == "--joint")
+
+
+def test_truth_far_outside_the_crop_counts(model, phantom, prediction):
+    truth = prediction.classes.copy()
+    truth[0, 0, 0] = 1
+    record = Entry.of("p", "independent", phantom, prediction, truth, model.description).record
+    assert record.true_ml == pytest.approx(prediction.volume_ml + phantom.grid.voxel_ml, rel=1e-9)
+    for name, method in MASK_METHODS.items():
+        assert record.scores[name][0, 0, 1] == -next(iter(method.voxel_scores(prediction)))[0, 0, 0] > 0
 
 
 def test_a_trained_on_scan_is_refused_under_any_name_order_or_scale(tmp_path, refusal):

@@ -8,9 +8,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from makers import figures
+from makers import STORED, figures
 
-from ConformalSegLib import InputError, Measurement, Model
+from ConformalSegLib import InputError, Measurement, Model, Prediction
 from ConformalSegLib.installing import install_model
 from ConformalSegLib.model import BUNDLED, bundled_models
 from ConformalSegLib.phantom import make_phantom
@@ -70,9 +70,9 @@ def test_bounds_widen_with_confidence_and_masks_tighten_with_leniency(model, pre
 
 
 def test_a_confidence_beyond_the_calibration_is_refused_or_loses_its_masks(model, prediction):
-    result = model.bounds(prediction, 0.99)
-    assert result.measurements["fluid_volume"].lower and not result.masks[0].upper
-    assert "need 199 calibration patients" in result.warnings[0]
+    two_sided = Model.load(STORED / "0.1.0/model").bounds(Prediction.load(STORED / "0.1.0/prediction.npz"), 0.95)
+    assert two_sided.measurements["fluid_volume"].lower and not two_sided.masks[0].upper
+    assert "need 39 calibration patients" in two_sided.warnings[0]
     with pytest.raises(InputError, match=r"99.5% needs 199 calibration patients, and this model has 100"):
         model.bounds(prediction, 0.995)
 
@@ -98,10 +98,10 @@ def test_displayed_intervals_are_rounded_outwards():
             lambda folder: edit(folder / "model.json", lambda c: c["settings"].update(seed=1)),
             "other weights or settings",
         ),
-        (lambda folder: edit(folder / "model.json", lambda c: c.update(format=2)), "model.json has format 2"),
+        (lambda folder: edit(folder / "model.json", lambda c: c.update(format=99)), "model.json has format 99"),
         (
-            lambda folder: edit(folder / "calibration.json", lambda c: c.update(format=2)),
-            "calibration.json has format 2",
+            lambda folder: edit(folder / "calibration.json", lambda c: c.update(format=99)),
+            "calibration.json has format 99",
         ),
         (lambda folder: edit(folder / "model.json", lambda c: c.pop("domain")), "model.json is damaged"),
         (lambda folder: (folder / "weights.safetensors").write_bytes(b"half"), "weights.safetensors does not match"),

@@ -6,7 +6,7 @@ from ConformalSegLib.cli import main
 from ConformalSegLib.io.images import write_image
 from ConformalSegLib.phantom import make_phantom
 from ConformalSegLib.scoring import coverage
-from ConformalSegLib.site_set import SiteSet
+from ConformalSegLib.site_set import SiteSet, patients_in
 
 
 @pytest.fixture(scope="module")
@@ -50,11 +50,11 @@ def test_a_patient_counts_once_and_can_be_removed(site, model, wider):
     assert [(entry.patient, entry.fingerprint) for entry in site.entries()] == [("Ann", second[0].fingerprint)]
     for phase, (scan, _, truth) in (("ED", first), ("ES", third)):
         site.add("Ann", "independent", scan, model.predict(scan, phase), truth)
-    assert site.patients("independent") == {"ED": 1, "ES": 1} and len(site.entries()) == 2
+    assert patients_in(site.entries(), site.model) == {"ED": 1, "ES": 1} and len(site.entries()) == 2
     with pytest.raises(InputError, match="already in the set, as Ann"):
         site.add("Bob", "independent", *first)
     site.remove(first[0].fingerprint)
-    assert site.patients("independent") == {"ES": 1}
+    assert patients_in(site.entries(), site.model) == {"ES": 1}
 
 
 def test_what_would_shrink_the_intervals_is_refused(site, model, wider):

@@ -9,7 +9,9 @@ from slicer.i18n import tr as _
 from ConformalSegApp.logic import Logic
 from ConformalSegApp.reading import Reading
 from ConformalSegApp.scans import dicom_folder
+from ConformalSegLib.centiles import NormalRange
 from ConformalSegLib.errors import SeveralStacks
+from ConformalSegLib.io.centiles import read_centiles
 
 
 def file_to_open(title: str, pattern: str = "*") -> str:
@@ -29,6 +31,14 @@ def open_scan(logic: Logic, path: str) -> Any:
         dialog.setLabelText(_("This folder holds several stacks. Choose one:"))
         dialog.setComboBoxItems(choices)
         return logic.load(path, choices.index(dialog.textValue()) + 1) if dialog.exec_() else None
+
+
+def normal_range() -> NormalRange | None:
+    if path := file_to_open(_("Your centile table"), "*.csv"):
+        centiles, dialog = read_centiles(path), qt.QInputDialog(slicer.util.mainWindow())
+        dialog.setLabelText(_("Gestational age in weeks and days, such as 28+3:"))
+        return centiles.at(dialog.textValue()) if dialog.exec_() else None
+    return None
 
 
 def save_report(reading: Reading) -> str:

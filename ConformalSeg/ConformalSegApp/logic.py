@@ -19,6 +19,7 @@ from ConformalSegApp.storage import Stored
 from ConformalSegApp.worker import worker
 from ConformalSegLib import Model, Scan, batch, read_cases
 from ConformalSegLib.cases import INDEPENDENT, Case
+from ConformalSegLib.centiles import Centiles
 from ConformalSegLib.errors import Cancelled, InputError
 from ConformalSegLib.installing import install_model
 from ConformalSegLib.io.results import shown_volumes
@@ -109,6 +110,7 @@ class Logic:
         leniency: float = DEFAULT_LENIENCY,
         phase: str | None = None,
         *,
+        centiles: Centiles | None = None,
         device: str = "auto",
         progress: Progress | None = None,
     ) -> Any:
@@ -116,7 +118,7 @@ class Logic:
 
         With `out`, the files of `conformalseg batch` are written there. Without `progress`, it prints its own.
         """
-        options: dict[str, Any] = {}
+        options: dict[str, Any] = {"centiles": centiles}
         if isinstance(cases, str | os.PathLike):
             listed = read_cases(cases).cases
         else:

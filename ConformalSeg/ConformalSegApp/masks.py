@@ -13,8 +13,8 @@ from slicer.i18n import tr as _
 
 from ConformalSegApp import style
 from ConformalSegApp.arrays import fill, grid_of, grid_of_image, set_voxels, to_ras, voxels_of
-from ConformalSegApp.owned import OwnedNodes
-from ConformalSegApp.segments import FROM_ESTIMATE
+from ConformalSegApp.owned import SOURCE, OwnedNodes
+from ConformalSegApp.segments import FROM_ESTIMATE, LABELMAP
 from ConformalSegLib.alignment import placed
 from ConformalSegLib.description import Description
 from ConformalSegLib.result import Masks, Result
@@ -22,7 +22,6 @@ from ConformalSegLib.scan import Grid
 
 SEGMENTATION, ESTIMATE = "segmentation", "estimate"
 EDITS = "ConformalSeg.Edits"  # the record's references to what the user has taken over
-LABELMAP = "Binary labelmap"
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +45,10 @@ class MaskNodes:
     def segmentation(self) -> Any:
         return self._nodes.get(SEGMENTATION)
 
+    @property
+    def is_shown(self) -> bool:
+        return bool(self.segmentation and self.segmentation.GetDisplayVisibility())
+
     def label_map(self, name: str = ESTIMATE) -> Any:
         """The estimate's, or a bound's by a name such as `LV_lower`."""
         return self._nodes.get(name)
@@ -62,8 +65,10 @@ class MaskNodes:
         for role in (SEGMENTATION, *self._label_maps(frame)):
             self._nodes.remove(role)
 
-    def draw(self, frame: Frame, result: Result) -> None:
+    def draw(self, frame: Frame, result: Result) -> bool:
+        """Says whether the masks are on view. Those drawn anew, in place of edited ones, are not."""
         self.release_edits()
+        visible = self.is_shown
         before, same_estimate = self._arrays, self._drawn is not None and self._drawn.classes is frame.classes
         self._arrays = self._segments(frame, before if same_estimate else {})
         with self._ours():
@@ -79,6 +84,8 @@ class MaskNodes:
                         self._nodes.ensure(role, "vtkMRMLLabelMapVolumeNode", suffix, set_up), voxels, self._grid
                     )
         self._drawn = frame
+        self.segmentation.SetDisplayVisibility(visible)
+        return visible
 
     def copy_for_editing(self) -> Any:
         """A segmentation of the estimate that is the user's from the start."""
@@ -104,13 +111,11 @@ class MaskNodes:
                 self._nodes.record.AddNodeReferenceID(EDITS, node.GetID())
             self._observers.addObserver(node, node.DisplayModifiedEvent, lambda *_arguments: self._on_edit())
 
-    def release_edits(self) -> bool:
-        """Hand the user each node whose voxels are no longer the model's, and say whether there was one."""
+    def release_edits(self) -> None:
+        """Hand the user each node whose voxels are no longer the model's."""
         touched, self._touched = self._touched, set()
-        edited = [role for role in touched if self._nodes.get(role) and self._differs(role)]
-        for role in edited:
+        for role in [role for role in touched if self._nodes.get(role) and self._differs(role)]:
             self._give_away(role)
-        return bool(edited)
 
     def _give_away(self, role: str) -> Any:
         node = self._nodes.give_away(role)
@@ -172,7 +177,7 @@ class MaskNodes:
 
     def _set_up_geometry(self, node: Any) -> None:
         node.CreateDefaultDisplayNodes()
-        if source := self._nodes.record.GetNodeReference("Source"):
+        if source := self._nodes.record.GetNodeReference(SOURCE):
             node.SetReferenceImageGeometryParameterFromVolumeNode(source)
             node.SetAndObserveTransformNodeID(source.GetTransformNodeID())
 

@@ -8,6 +8,7 @@ import slicer
 from ConformalSegApp.scans import OUTPUT
 
 PREFIX = "ConformalSeg.Owns."
+SOURCE = "Source"  # the record's references to the scans that were measured
 
 
 def hierarchy() -> Any:

@@ -8,31 +8,27 @@ import slicer
 from slicer.i18n import tr as _
 
 from ConformalSegApp import dialogs, models, requirements
+from ConformalSegApp.inputs import Inputs
 from ConformalSegApp.logic import Logic
 from ConformalSegApp.reading import Reading
 from ConformalSegApp.readings import readings
 from ConformalSegApp.result_view import ResultView, say, silently
-from ConformalSegApp.scans import OUTPUT, SUGGESTED_MODEL, browser_of
+from ConformalSegApp.scans import OUTPUT
 from ConformalSegApp.site_panel import SitePanel
 from ConformalSegApp.sliders import Sliders
 from ConformalSegApp.worker import WorkerError
-from ConformalSegLib.cases import PHASES
 from ConformalSegLib.errors import Cancelled, InputError
-
-DEVICES = ("auto", "cpu")
 
 
 class Panel:
     def __init__(self, ui: Any, logic: Logic) -> None:
         self.ui, self._logic = ui, logic
-        self.view, self._sliders = ResultView(ui), Sliders(ui)
-        self._site = SitePanel(ui, logic, lambda: self._model, lambda: self._sliders.confidence)
+        self.view, self.inputs, self._sliders = ResultView(ui), Inputs(ui), Sliders(ui)
+        self._site = SitePanel(ui, logic, lambda: self.inputs.model, lambda: self._sliders.confidence)
         self._running = self._live = False
         self._current = True
-        self._framed: object = None  # the cycle whose frames the spin boxes were set from
         for selector in (ui.volumeSelector, ui.esVolumeSelector, ui.outsideSelector, ui.approvedSelector):
             selector.setMRMLScene(slicer.mrmlScene)
-        self._list_models()
         actions: list[tuple[Any, str, Callable[[], object]]] = [
             (ui.volumeSelector, "currentNodeIDChanged(QString)", self._volume_chosen),
             (ui.modelBox, "currentIndexChanged(int)", self._model_chosen),
@@ -60,6 +56,7 @@ class Panel:
             "edit": self._with_reading(self._edit),
             "report": self._with_reading(lambda reading: self._saved(dialogs.save_report(reading))),
             "export": self._with_reading(lambda reading: self._saved(dialogs.export_dicom(logic, reading))),
+            "centiles": self._with_reading(self._compare),
             "addCase": self._add_case,
             "removeCase": self._site.remove,
             "calibrate": self._calibrate_site,
@@ -74,7 +71,7 @@ class Panel:
 
     @property
     def reading(self) -> Reading | None:
-        return None if self._running else readings().of(self.ui.volumeSelector.currentNode())
+        return None if self._running else readings().of(self.inputs.volume)
 
     def enter(self) -> None:
         self._guarded(self._model_chosen)
@@ -132,59 +129,16 @@ class Panel:
             self._current = reading.is_current()
         if reading:
             self._sliders.follow(reading)
-            self._follow_frames(reading)
+            self.inputs.follow(reading)
         self.view.show(reading, self._current)
 
-    def _follow_frames(self, reading: Reading) -> None:
-        ui, cycle, phases = self.ui, reading.result.cycle, [masks.prediction.phase for masks in reading.result.masks]
-        with silently(ui.phaseBox):
-            ui.phaseBox.currentIndex = (None, *PHASES).index(phases[0]) if len(phases) == 1 else 0
-        if cycle and cycle is not self._framed:
-            self._framed = cycle
-            for box, frame in zip((ui.edFrameBox, ui.esFrameBox), cycle.frames.values(), strict=True):
-                box.maximum = len(cycle.classes)
-                box.value = frame
-
-    def _list_models(self, chosen: str | None = None) -> None:
-        box, sound = self.ui.modelBox, models.sound()
-        with silently(box):
-            box.clear()
-            for name in self._logic.models():
-                synthetic = name in sound and sound[name].description.synthetic
-                box.addItem(_("{name} (synthetic)").format(name=name) if synthetic else name, name)
-            box.currentIndex = max(box.findData(chosen), 0)
-
-    @property
-    def _model(self) -> str:
-        return self.ui.modelBox.itemData(self.ui.modelBox.currentIndex)
-
-    @property
-    def _phases(self) -> tuple[str | None, ...]:
-        volume = self.ui.volumeSelector.currentNode()
-        if self.ui.esVolumeSelector.currentNode() or (volume and browser_of(volume)):
-            return PHASES
-        return ((None, *PHASES)[self.ui.phaseBox.currentIndex],)
-
     def _take_options(self, volume: Any) -> None:
-        """What was said of one scan must not carry over to the next."""
-        ui, reading = self.ui, readings().of(volume)
-        partner = reading.sources[1] if reading and len(reading.sources) > 1 else None
-        with silently(ui.phaseBox, ui.modelBox):
-            ui.phaseBox.currentIndex = 0
-            ui.esVolumeSelector.setCurrentNodeID(partner.GetID() if partner else "")
-            ui.heightBox.value = getattr(reading and reading.stored.prediction, "height_cm", None) or 0
-            ui.weightBox.value = getattr(reading and reading.stored.prediction, "weight_kg", None) or 0
-            suggested = (
-                models.name_of(reading.stored.model) if reading else volume and volume.GetAttribute(SUGGESTED_MODEL)
-            )
-            if (index := ui.modelBox.findData(suggested)) >= 0:
-                ui.modelBox.currentIndex = index
-        ui.outsideSelector.setCurrentNodeID("")
+        self.inputs.reset(volume, readings().of(volume))
         self._site.forget_case()
         self._follow_model()
 
     def _follow_model(self) -> None:
-        model = models.sound().get(self._model)
+        model = models.sound().get(self.inputs.model)
         self.ui.outsideTitle.visible = self.ui.outsideSelector.visible = bool(model and model.description.takes)
         if model:
             self._site.refresh()
@@ -192,7 +146,7 @@ class Panel:
     def _volume_chosen(self) -> None:
         if self._running or slicer.mrmlScene.IsBatchProcessing():
             return
-        volume = self.ui.volumeSelector.currentNode()
+        volume = self.inputs.volume
         self._report()
         self._take_options(volume)
         if volume and volume.GetImageData() and not volume.GetAttribute(OUTPUT):
@@ -205,13 +159,13 @@ class Panel:
         self._refresh()
         self._follow_model()
         if not self.reading:
-            self._sliders.offer(models.load(self._model).require_calibration(), self._phases)
-        self._logic.warm(self._model, DEVICES[self.ui.deviceBox.currentIndex])
+            self._sliders.offer(models.load(self.inputs.model).require_calibration(), self.inputs.phases)
+        self._logic.warm(self.inputs.model, self.inputs.device)
 
     def _phase_chosen(self) -> None:
         if (reading := self.reading) and len(reading.result.masks) == 1:
             try:
-                reading.set_phase((None, *PHASES)[self.ui.phaseBox.currentIndex])
+                reading.set_phase(self.inputs.phase)
             finally:
                 self._refresh()
 
@@ -225,27 +179,19 @@ class Panel:
                 self._live = False
 
     def _apply(self, **frames: Any) -> None:
-        ui, volume, phases = self.ui, self.ui.volumeSelector.currentNode(), self._phases
-        options: dict[str, Any] = {
-            "es_volume": ui.esVolumeSelector.currentNode(),
-            "segmentation": None if ui.outsideSelector.isHidden() else ui.outsideSelector.currentNode(),
-            "height_cm": ui.heightBox.value or None,
-            "weight_kg": ui.weightBox.value or None,
-            "device": DEVICES[ui.deviceBox.currentIndex],
-        }
+        ui, volume, model, options = self.ui, self.inputs.volume, self.inputs.model, self.inputs.options()
         self._running = True
         self._report(status=_("Segmenting..."))
         ui.progressBar.setRange(0, 0)
         readings().show_only(None)
         try:
             try:
-                self._sliders.offer(models.load(self._model).require_calibration(), phases)
+                self._sliders.offer(models.load(model).require_calibration(), self.inputs.phases)
             except InputError:
                 readings().remove(volume)
                 raise
             options |= {"confidence": self._sliders.confidence, "leniency": self._sliders.leniency}
-            phase = phases[0] if len(phases) == 1 else None
-            self._logic.run(volume, self._model, phase=phase, progress=self._progress, **options, **frames)
+            self._logic.run(volume, model, progress=self._progress, **options, **frames)
             self._report()
             ui.boundsGroup.collapsed = False
         finally:
@@ -260,11 +206,16 @@ class Panel:
 
     def _confirm(self, reading: Reading) -> None:
         """Other frames than the result's need their own samples."""
-        frames = {"ED": self.ui.edFrameBox.value, "ES": self.ui.esFrameBox.value}
+        frames = self.inputs.frames
         if reading.result.cycle and frames != reading.result.cycle.frames:
             self._apply(ed_frame=frames["ED"], es_frame=frames["ES"])
         else:
             reading.confirm_frames()
+
+    def _compare(self, reading: Reading) -> None:
+        if normal := dialogs.normal_range():
+            self._report()
+            reading.update(normal=normal)
 
     def _next_slice(self, reading: Reading) -> None:
         self._report(status=_("Showing slice {number}.").format(number=reading.next_uncertain_slice()))
@@ -287,7 +238,7 @@ class Panel:
 
     def _calibrate_site(self) -> None:
         name = self._site.calibrate()
-        self._list_models(name)
+        self.inputs.list_models(name)
         self._model_chosen()
         self._report(status=_("Made the model {name}. Click Apply to use it.").format(name=name))
 
@@ -298,5 +249,5 @@ class Panel:
 
     def _add_model(self, path: str) -> None:
         if path:
-            self._list_models(self._logic.add_model(path))
+            self.inputs.list_models(self._logic.add_model(path))
             self._model_chosen()

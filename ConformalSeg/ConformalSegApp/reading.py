@@ -7,26 +7,25 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import slicer
 import vtk
 from slicer.i18n import tr as _
 
 from ConformalSegApp import storage, style, tables, views
-from ConformalSegApp.arrays import grid_of, set_voxels, voxels_of
+from ConformalSegApp.heat_map import HeatMap
 from ConformalSegApp.masks import Frame, MaskNodes
-from ConformalSegApp.owned import OwnedNodes
-from ConformalSegApp.scans import browser_of, frame_nodes, world_grid
+from ConformalSegApp.owned import SOURCE, OwnedNodes
+from ConformalSegApp.scans import browser_of
 from ConformalSegApp.timers import single_shot
 from ConformalSegLib import cine
-from ConformalSegLib.alignment import placed
 from ConformalSegLib.cases import PHASES, phase_named
+from ConformalSegLib.centiles import NormalRange
 from ConformalSegLib.errors import InputError, choose
 from ConformalSegLib.files import replacing
 from ConformalSegLib.io.results import write_result
 from ConformalSegLib.prediction import CinePrediction
 
-CONTROLS, SOURCE = "ConformalSeg.Controls", "Source"
+CONTROLS = "ConformalSeg.Controls"
 SURFACE_DELAY_MS = 250  # surfaces are slow to build, so they wait for a slider to rest
 
 
@@ -38,6 +37,12 @@ class Controls:
     heat_map: bool = True
     surfaces: bool = False
     frame: int = 1  # of a cine; or 1 for ED and 2 for ES, of a pair
+    normal: NormalRange | None = None
+
+    @classmethod
+    def from_json(cls, text: str) -> "Controls":
+        stored = json.loads(text)
+        return cls(**stored | {"normal": stored.get("normal") and NormalRange(**stored["normal"])})
 
 
 class Reading:
@@ -45,11 +50,10 @@ class Reading:
 
     def __init__(self, nodes: OwnedNodes, stored: storage.Stored, controls: Controls) -> None:
         self.nodes, self.stored, self.controls = nodes, stored, controls
-        self.result = stored.model.bounds(stored.prediction, controls.confidence, controls.leniency)
+        self.result = stored.model.bounds(stored.prediction, controls.confidence, controls.leniency, controls.normal)
         self.masks = MaskNodes(nodes, stored.model.description, stored.grid, lambda: self._edit_timer.start(0))
         self.on_change: Callable[[], None] = lambda: None
-        self._heat_of: object = None
-        self._doubt_rank = -1
+        self._heat_map = HeatMap(nodes, stored.grid, stored.prediction.volumes[0])
         self._edit_timer, self._surface_timer = single_shot(self._edited), single_shot(self._build_surfaces)
         self._observers = slicer.util.VTKObservationMixin()
         if source := self.source:
@@ -79,7 +83,7 @@ class Reading:
     @classmethod
     def restore(cls, record: Any) -> "Reading":
         nodes = OwnedNodes(record)
-        reading = cls(nodes, storage.read(nodes), Controls(**json.loads(record.GetAttribute(CONTROLS))))
+        reading = cls(nodes, storage.read(nodes), Controls.from_json(record.GetAttribute(CONTROLS)))
         visible = reading.is_shown
         reading.masks.adopt(reading.frame)
         reading._draw()
@@ -116,7 +120,7 @@ class Reading:
 
     @property
     def uncertainty(self) -> Any:
-        return self.nodes.get("uncertainty")
+        return self._heat_map.node
 
     @property
     def table(self) -> Any:
@@ -125,7 +129,7 @@ class Reading:
     @property
     def frame(self) -> Frame:
         cycle, number = self.stored.cycle, self.controls.frame
-        masks = dict(zip(self._phase_frames(), self.result.masks, strict=True)).get(number)
+        masks = dict(zip(self.stored.frames, self.result.masks, strict=True)).get(number)
         if masks:
             return Frame(masks.prediction.classes, masks)
         assert cycle is not None
@@ -133,7 +137,7 @@ class Reading:
 
     @property
     def is_shown(self) -> bool:
-        return bool(self.masks.segmentation and self.masks.segmentation.GetDisplayVisibility())
+        return self.masks.is_shown
 
     @property
     def shows_edits(self) -> bool:
@@ -145,22 +149,10 @@ class Reading:
 
     def is_current(self) -> bool:
         """Whether the scan still has the voxels and the scale that were measured."""
-        if None in self.sources:
-            return False
-        volumes = [frame for source in self.sources for frame in frame_nodes(source)]
-        try:
-            voxel_ml = world_grid(self.source).voxel_ml
-            volumes = [volumes[number - 1] for number in self._phase_frames()]
-            now = [placed(voxels_of(each.GetImageData()), grid_of(each), self.stored.grid) for each in volumes]
-        except (InputError, IndexError, AttributeError):
-            return False
-        return bool(np.isclose(voxel_ml, self.result.masks[0].prediction.grid.voxel_ml, rtol=1e-4)) and all(
-            voxels is not None and np.array_equal(voxels.astype(np.float32), scan.voxels.astype(np.float32))
-            for voxels, scan in zip(now, self.stored.scans, strict=True)
-        )
+        return None not in self.sources and self.stored.matches(self.sources)
 
     def update(self, **changes: Any) -> None:
-        """Change `confidence`, `leniency`, `structure`, `heat_map` or `surfaces`."""
+        """Change `confidence`, `leniency`, `structure`, `heat_map`, `surfaces` or the `normal` range."""
         self._set(replace(self.controls, **changes), self.stored)
 
     def set_phase(self, phase: str | None) -> None:
@@ -188,7 +180,7 @@ class Reading:
         views.take_off("Foreground", self.uncertainty)
 
     def show_phase(self, phase: str) -> None:
-        self._play(self._phase_frames()[PHASES.index(phase)])
+        self._play(self.stored.frames[PHASES.index(phase)])
 
     def next_uncertain_slice(self) -> int:
         """Go to the slice with the next most summed variance, and return its number, from 1."""
@@ -196,18 +188,7 @@ class Reading:
             raise InputError(_("A hard mask from another tool has no uncertainty to go by."))
         if self.frame.masks is None:
             self.show_phase("ED")
-        masks = self.frame.masks
-        assert masks is not None
-        doubt, axis = masks.prediction.uncertainty, masks.prediction.grid.slice_axis
-        totals = doubt.sum(tuple({0, 1, 2} - {axis}))
-        ranked = np.argsort(-totals)[: np.count_nonzero(totals >= 0.05 * totals.max())]
-        self._doubt_rank = (self._doubt_rank + 1) % len(ranked)
-        index = int(ranked[self._doubt_rank])
-        plane = doubt.take(index, axis)
-        views.jump_to(
-            world_grid(self.uncertainty), np.insert(np.unravel_index(plane.argmax(), plane.shape), axis, index)
-        )
-        return index + 1
+        return self._heat_map.next_slice()
 
     def copy_for_editing(self) -> Any:
         """A segmentation node with the estimate on view, which replaces it there."""
@@ -229,12 +210,9 @@ class Reading:
         """The files that `conformalseg predict` writes."""
         write_result(self.result, folder, *self.stored.scans, title=self.title)
 
-    def _phase_frames(self) -> list[int]:
-        return list(self.stored.cycle.frames.values() if self.stored.cycle else range(1, len(self.stored.scans) + 1))
-
     def _set(self, controls: Controls, stored: storage.Stored) -> None:
         choose(dict.fromkeys(stored.model.description.structure_names), controls.structure, "structure")
-        self.result = stored.model.bounds(stored.prediction, controls.confidence, controls.leniency)
+        self.result = stored.model.bounds(stored.prediction, controls.confidence, controls.leniency, controls.normal)
         if stored is not self.stored:
             storage.write_record(self.nodes, stored)
         self.controls, self.stored = controls, stored
@@ -255,40 +233,22 @@ class Reading:
 
     def _go_to(self, number: int) -> None:
         if number != self.controls.frame:
-            self.controls, self._doubt_rank = replace(self.controls, frame=number), -1
+            self.controls = replace(self.controls, frame=number)
             self._draw()
             self.on_change()
 
     def _draw(self) -> None:
         frame, result = self.frame, self.result
-        self.masks.release_edits()
-        visible = self.is_shown
-        self.masks.draw(frame, result)
-        self.masks.segmentation.SetDisplayVisibility(visible)
+        visible = self.masks.draw(frame, result)
         style.style_segments(self.masks.segmentation, self.controls.structure, result.applicable)
-        self._draw_heat_map(frame)
+        if result.quality is not None:
+            self._heat_map.draw(frame.masks.prediction.uncertainty if frame.masks else None)
         tables.draw_intervals(self.nodes, result)
         self.nodes.record.SetAttribute(CONTROLS, json.dumps(asdict(self.controls)))
         self._follow()
         self._surface_timer.start(SURFACE_DELAY_MS)
         if visible:
             self._set_layers()
-
-    def _draw_heat_map(self, frame: Frame) -> None:
-        """Only ED and ES of a cine are sampled, so other frames have none."""
-        if self.result.quality is None:  # nor has a hard mask
-            return
-        variance = frame.masks.prediction.uncertainty if frame.masks else None
-        if self.uncertainty is None or self._heat_of is not variance:
-
-            def set_up(node: Any) -> None:
-                style.colour_heat_map(self.nodes, node, self.result.masks[0].prediction.uncertainty)
-
-            node = self.nodes.ensure("uncertainty", "vtkMRMLScalarVolumeNode", _("uncertainty"), set_up)
-            set_voxels(
-                node, np.zeros(frame.classes.shape, np.float32) if variance is None else variance, self.stored.grid
-            )
-            self._heat_of = variance
 
     def _set_layers(self) -> None:
         views.show_layers(

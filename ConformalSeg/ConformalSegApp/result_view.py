@@ -37,6 +37,7 @@ class ResultView:
         self.bars = IntervalBars(ui.intervals)
         ui.verdictLabel.styleSheet = ui.errorLabel.styleSheet = ui.shortfallLabel.styleSheet = REFUSED
         ui.cautionLabel.styleSheet = ui.withheldLabel.styleSheet = ui.framesLabel.styleSheet = CAUTION
+        ui.categoryLabel.styleSheet = "font-weight: bold"
         kinds = (palette.LOWER, _("lower mask")), (palette.ESTIMATE, _("estimate")), (palette.UPPER, _("upper mask"))
         ui.legendLabel.text = " &nbsp; ".join(
             f'<b style="color: {palette.css(colour)}">&#9632; {name}</b>' for colour, name in kinds
@@ -63,6 +64,8 @@ class ResultView:
         say(ui.verdictLabel, result.verdict)
         say(ui.cautionLabel, "\n".join(result.cautions))
         self.bars.show(result)
+        say(ui.categoryLabel, result.assessment)
+        ui.centilesButton.visible = len(result.model.structures) == 1
         say(ui.intervalPromiseLabel, _(INTERVAL_PROMISE).format(**shares) if result.applicable else "")
         say(ui.maskPromiseLabel, _(MASK_PROMISE).format(**shares) if has_masks else "")
         ui.legendLabel.visible = has_masks

@@ -10,15 +10,16 @@ from slicer.i18n import tr as _
 from ConformalSegLib.errors import InputError
 from ConformalSegLib.structures import Structure, plain_name
 
+LABELMAP = "Binary labelmap"
 FROM_ESTIMATE = "ConformalSeg.FromEstimate"  # a tag of each segment that began as a model's estimate
 
 
 def matching_segments(node: Any, structures: Sequence[Structure]) -> list[str]:
     """The ID of each structure's segment: the one whose name or ID is the structure's, or is that with "estimate"."""
     segmentation, found = node.GetSegmentation(), []
+    names = {key: (key, segmentation.GetSegment(key).GetName()) for key in segmentation.GetSegmentIDs()}
     for structure in structures:
         wanted = {structure.name.casefold(), f"{structure.name}_estimate".casefold()}
-        names = {key: (key, segmentation.GetSegment(key).GetName()) for key in segmentation.GetSegmentIDs()}
         keys = [key for key, both in names.items() if wanted & {plain_name(name).casefold() for name in both}]
         if len(keys) != 1:
             text = _("{node} has {count} segments named {name}. Give it exactly one, which may be empty.")
@@ -31,7 +32,7 @@ def classes_of(node: Any, volume: Any, structures: Sequence[Structure]) -> np.nd
     """Slicer resamples the segments to the volume, through any transforms."""
     classes = np.zeros(volume.GetImageData().GetDimensions()[::-1], np.uint8)
     for number, key in enumerate(matching_segments(node, structures), 1):
-        image = node.GetSegmentation().GetSegment(key).GetRepresentation("Binary labelmap")
+        image = node.GetSegmentation().GetSegment(key).GetRepresentation(LABELMAP)
         if image is not None and image.IsEmpty():
             continue
         inside = slicer.util.arrayFromSegmentBinaryLabelmap(node, key, volume) > 0

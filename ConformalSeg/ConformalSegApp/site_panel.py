@@ -8,9 +8,13 @@ from slicer.i18n import tr as _
 from ConformalSegApp import models
 from ConformalSegApp.logic import Logic
 from ConformalSegApp.reading import Reading
+from ConformalSegApp.sites import site_of
 from ConformalSegLib.cases import CORRECTED, INDEPENDENT, ORIGINS
+from ConformalSegLib.conformal.methods import Methods
+from ConformalSegLib.conformal.ranks import highest_percent
 from ConformalSegLib.errors import InputError
 from ConformalSegLib.scoring import coverage, coverage_text
+from ConformalSegLib.site_set import patients_in
 
 
 class SitePanel:
@@ -44,8 +48,8 @@ class SitePanel:
         return self._logic.calibrate_site(self._model(), CORRECTED if self._ui.correctedBox.checked else INDEPENDENT)
 
     def refresh(self) -> None:
-        ui, site = self._ui, self._logic.site(self._model())
-        entries, words = site.entries(), {INDEPENDENT: _("independent"), CORRECTED: _("corrected")}
+        ui, model = self._ui, models.load(self._model())
+        entries, words = site_of(model).entries(), {INDEPENDENT: _("independent"), CORRECTED: _("corrected")}
         self._fingerprints = [entry.fingerprint for entry in entries]
         ui.siteList.clear()
         ui.siteList.addItems(
@@ -53,22 +57,26 @@ class SitePanel:
         )
 
         origin, lines = CORRECTED if ui.correctedBox.checked else INDEPENDENT, []
-        counts = site.patients(origin)
+        counts = patients_in([entry for entry in entries if entry.origin == origin], model.description)
+        methods = model.calibration.methods if model.calibration else Methods()
         for phase, n in counts.items():
             text = _(
                 "{count} patients with {origin} {phase}labels: intervals up to {intervals}%, masks up to {masks}%."
             )
-            limits = {"intervals": 100 * n // (n + 1), "masks": max(100 * (n - 1) // (n + 1), 0)}
+            limits = {
+                "intervals": highest_percent(n, methods.interval_sides),
+                "masks": highest_percent(n, methods.mask_sides),
+            }
             lines.append(text.format(count=n, origin=words[origin], phase=f"{phase} " if phase else "", **limits))
         ui.siteCountLabel.text = (
             "\n".join(lines)
             if any(counts.values())
-            else _("No patients yet. 90% takes 9 for intervals and 19 for masks.")
+            else _("No patients yet. 90% takes at least 9; 30 or more make the bounds dependable.")
         )
         ui.calibrateButton.enabled = any(counts.values())
 
         try:
-            tallies = coverage(models.load(self._model()), entries, self._confidence())
+            tallies = coverage(model, entries, self._confidence())
         except InputError:  # the calibration gives no interval at this confidence
             tallies = []
         title = _("The chosen model's intervals at {confidence:.0%}, on these cases:").format(

@@ -33,10 +33,10 @@ class Sliders:
         return self._leniencies[self._ui.leniencySlider.value] / 1000
 
     def offer(self, calibration: Calibration, phases: Sequence[str | None]) -> None:
-        ui, patients = self._ui, calibration.count(phases)
+        ui = self._ui
         self._leniencies = calibration.leniencies_per_mille
         with silently(ui.confidenceSlider, ui.leniencySlider):
-            ui.confidenceSlider.setRange(LOWEST_PERCENT, max(100 * patients // (patients + 1), LOWEST_PERCENT))
+            ui.confidenceSlider.setRange(LOWEST_PERCENT, max(calibration.highest_percent(phases), LOWEST_PERCENT))
             ui.confidenceSlider.value = self._wanted
             ui.leniencySlider.setRange(0, len(self._leniencies) - 1)
         self.label()

@@ -10,15 +10,17 @@ import slicer
 
 from ConformalSegApp.arrays import frames_of, grid_of, set_frames, voxels_of
 from ConformalSegApp.owned import OwnedNodes
+from ConformalSegApp.scans import frame_nodes, world_grid
 from ConformalSegLib.alignment import placed
 from ConformalSegLib.conformal.calibration import Calibration
 from ConformalSegLib.description import Description
+from ConformalSegLib.errors import InputError
 from ConformalSegLib.files import check_format, parsing
 from ConformalSegLib.model import Model
 from ConformalSegLib.prediction import CinePrediction, Cycle, Prediction, volumes_ml
 from ConformalSegLib.scan import Grid, Scan
 
-FORMAT = 1
+FORMAT = 2
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,25 @@ class Stored:
     @property
     def cycle(self) -> Cycle | None:
         return self.prediction.cycle if isinstance(self.prediction, CinePrediction) else None
+
+    @property
+    def frames(self) -> list[int]:
+        """The number of each scan among the sources' frames, from 1."""
+        return list(self.cycle.frames.values() if self.cycle else range(1, len(self.scans) + 1))
+
+    def matches(self, sources: list[Any]) -> bool:
+        """Whether these nodes still have the voxels and the scale that were measured."""
+        volumes = [frame for source in sources for frame in frame_nodes(source)]
+        try:
+            voxel_ml = world_grid(sources[0]).voxel_ml
+            volumes = [volumes[number - 1] for number in self.frames]
+            now = [placed(voxels_of(each.GetImageData()), grid_of(each), self.grid) for each in volumes]
+        except (InputError, IndexError, AttributeError):
+            return False
+        return bool(np.isclose(voxel_ml, self.prediction.volumes[0].grid.voxel_ml, rtol=1e-4)) and all(
+            voxels is not None and np.array_equal(voxels.astype(np.float32), scan.voxels.astype(np.float32))
+            for voxels, scan in zip(now, self.scans, strict=True)
+        )
 
 
 def write_arrays(nodes: OwnedNodes, stored: Stored) -> None:

@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import itertools
-import json
 import logging
 import os
 import shutil
@@ -22,7 +21,7 @@ from slicer.i18n import tr as _
 import ConformalSegLib
 from ConformalSegApp.timers import single_shot
 from ConformalSegLib.errors import Cancelled, InputError
-from ConformalSegLib.inference.worker import ANSWER, post
+from ConformalSegLib.inference.worker import ANSWER, message_in, post
 from ConformalSegLib.model import Model
 from ConformalSegLib.prediction import Prediction, Progress
 from ConformalSegLib.scan import Scan
@@ -130,9 +129,7 @@ class Worker:
             return
         *lines, self._unread = (self._unread + self._process.readAllStandardOutput().data()).split(b"\n")
         for line in lines:
-            # A launcher or a start-up script can print here before the worker takes the channel over.
-            with contextlib.suppress(ValueError, RecursionError):
-                message = json.loads(line[line.index(b"{") :])
+            if message := message_in(line, self._mailbox):
                 self._watchdog.stop()
                 self.pid = message.get("pid", self.pid)
                 if self._loop is not None:

@@ -3,6 +3,7 @@
 import tempfile
 from argparse import Namespace
 from contextlib import ExitStack
+from dataclasses import fields
 from pathlib import Path
 
 from ConformalSegLib.cli.options import Commands, add_cases, add_device, add_labels, command
@@ -10,7 +11,7 @@ from ConformalSegLib.errors import InputError
 from ConformalSegLib.io.cases import read_cases
 from ConformalSegLib.model import Model
 from ConformalSegLib.training import cache
-from ConformalSegLib.training.recipes import PRESETS, chosen_preset
+from ConformalSegLib.training.recipes import PRESETS, Recipe, chosen_preset
 
 
 def add_commands(commands: Commands) -> None:
@@ -22,12 +23,17 @@ def add_commands(commands: Commands) -> None:
     parser = command(commands, train)
     add_cases(parser, "MODEL", also=", or a cache")
     parser.add_argument("--preset", choices=PRESETS, help="without one, pixel and patch size are planned from the data")
-    parser.add_argument("--network", metavar="NAME")
-    parser.add_argument("--loss", metavar="NAME")
-    parser.add_argument("--folds", type=int, metavar="N", help="cross-validate first, and store the predictions")
+    for name in ("network", "loss", "optimiser", "schedule"):
+        parser.add_argument(
+            f"--{name}", metavar="NAME", help="default: the preset's; an unknown name lists the choices"
+        )
+    parser.add_argument(
+        "--folds", type=int, metavar="N", help="cross-validate first, and store the predictions; 0 for none"
+    )
     parser.add_argument("--fold", type=int, metavar="K", help="run only this one of the folds, and no final network")
     parser.add_argument("--from", dest="start", metavar="NAME|DIR", help="start from this model's weights")
     parser.add_argument("--steps", type=int)
+    parser.add_argument("--batch", type=int, help="patches in each step")
     parser.add_argument("--learning-rate", type=float)
     parser.add_argument("--seed", type=int)
     parser.add_argument("--licence", help="for the model's card")
@@ -59,8 +65,6 @@ def train(options: Namespace) -> None:
     from ConformalSegLib.training import processes
     from ConformalSegLib.training.run import Training, work_folder
 
-    if options.fold is not None and options.folds is None:
-        raise InputError("--fold needs --folds, the number of folds.")
     start = Model.load(options.start, calibrated=False) if options.start else None
     with ExitStack() as stack:
         stack.enter_context(processes.joined(options.device))
@@ -70,15 +74,17 @@ def train(options: Namespace) -> None:
             scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
             known = start.description.structures if start else ()
             cases = cache.prepare(read_cases(options.cases), scratch / "cache", options.preset, options.labels, known)
-        changes = {name: getattr(options, name) for name in ("network", "loss", "steps", "learning_rate", "seed")}
+        changes = {field.name: getattr(options, field.name, None) for field in fields(Recipe)}
         grids = (cases.read(case)[0].grid for case in cases.cases)
         preset = chosen_preset(
             options.preset or cases.preset, grids, start.description.network if start else None, changes
         )
         about = _inherited(options, start)
         training = Training(cases, preset, options.out, options.device, start, *about)
-        if options.folds is not None:
-            training.cross_validate(options.folds, options.fold)
+        if folds := preset.folds if options.folds is None else options.folds:
+            training.cross_validate(folds, options.fold)
+        elif options.fold is not None:
+            raise InputError("--fold needs --folds, the number of folds.")
         if options.fold is None:
             training.final()
             print(f'Trained. Next: conformalseg calibrate CASES --out "{options.out}"')

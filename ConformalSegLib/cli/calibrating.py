@@ -1,20 +1,33 @@
 """Commands that score labelled cases."""
 
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+import numpy as np
 from tqdm import tqdm
 
 from ConformalSegLib import calibrating
 from ConformalSegLib.cases import CORRECTED, INDEPENDENT, Case, CaseList
-from ConformalSegLib.cli.options import Commands, add_cases, add_device, add_labels, command, labels
-from ConformalSegLib.conformal.volumes import DEFAULT_SCALE, SCALES
+from ConformalSegLib.cli.options import (
+    Commands,
+    add_cases,
+    add_device,
+    add_labels,
+    add_leniency,
+    add_model,
+    command,
+    labels,
+)
+from ConformalSegLib.conformal.masks import DEFAULT_MASKS, MASK_METHODS
+from ConformalSegLib.conformal.methods import VOLUME_METHODS
+from ConformalSegLib.conformal.volumes import DEFAULT_SCALE
 from ConformalSegLib.description import CARD, DESCRIPTION, OUTSIDE_KINDS
 from ConformalSegLib.errors import InputError
 from ConformalSegLib.io.cases import read_cases
-from ConformalSegLib.model import DEFAULT_CONFIDENCE, DEFAULT_MODEL, Model
-from ConformalSegLib.scoring import Entry, coverage, coverage_text
+from ConformalSegLib.model import DEFAULT_MODEL, Model
+from ConformalSegLib.scan import Scan
+from ConformalSegLib.scoring import coverage, coverage_text
 
 
 def add_commands(commands: Commands) -> None:
@@ -22,8 +35,10 @@ def add_commands(commands: Commands) -> None:
     add_cases(parser, "MODEL")
     about = f"the model to copy; default: the one in --out, else the list's predictions, else {DEFAULT_MODEL}"
     parser.add_argument("--model", metavar="NAME|DIR", help=about)
-    about = "what an interval's width follows; default: %(default)s"
-    parser.add_argument("--scale", choices=SCALES, default=DEFAULT_SCALE, help=about)
+    about = f"what an interval's width follows; default: {DEFAULT_SCALE}"
+    parser.add_argument("--scale", choices=VOLUME_METHODS, help=about)
+    parser.add_argument("--masks", choices=MASK_METHODS, help=f"what the masks follow; default: {DEFAULT_MASKS}")
+    parser.add_argument("--joint", action="store_true", help="wider bounds, which hold for all structures at once")
     about = "use the labels that were corrected from the model's estimate; the bounds then show only agreement"
     parser.add_argument("--corrected", action="store_true", help=about)
     about = "what the prediction column's files hold; default: probabilities for .npz, else labels"
@@ -35,8 +50,15 @@ def add_commands(commands: Commands) -> None:
 
     parser = command(commands, monitor)
     parser.add_argument("cases", metavar="CASES", type=Path, help="consecutive labelled cases")
-    parser.add_argument("--model", metavar="NAME|DIR", default=DEFAULT_MODEL, help="default: %(default)s")
-    parser.add_argument("--confidence", type=float, default=DEFAULT_CONFIDENCE, help="default: %(default)s")
+    add_model(parser)
+    add_labels(parser)
+    add_device(parser)
+
+    parser = command(commands, evaluate)
+    add_cases(parser, "DIR")
+    add_model(parser)
+    add_leniency(parser)
+    parser.add_argument("--corrected", action="store_true", help="use the labels that were corrected from an estimate")
     add_labels(parser)
     add_device(parser)
 
@@ -52,8 +74,10 @@ def calibrate(options: Namespace) -> None:
     else:
         model = Model.load(source or DEFAULT_MODEL, options.device, calibrated=False)
     calibrating.check_target(model, options.out)
-    chosen = calibrating.calibration_cases(cases, model.description, CORRECTED if options.corrected else INDEPENDENT)
-    model = calibrating.write_calibrated(model, _scored(model, cases, chosen, options), options.out, options.scale)
+    methods = calibrating.methods_for(model.description, options.scale, options.masks, options.joint)
+    chosen = calibrating.of_origin(calibrating.calibration_cases(cases, model.description), _origin(options))
+    entries = calibrating.scored(model, _labelled(model, cases, chosen, options))
+    model = calibrating.write_calibrated(model, entries, options.out, methods)
     print(f"Calibrated on {len(model.require_calibration().patients)} patients. See {options.out / CARD}")
 
 
@@ -62,11 +86,32 @@ def monitor(options: Namespace) -> None:
     model, cases = Model.load(options.model, options.device), read_cases(options.cases)
     model.require_calibration()
     chosen = calibrating.unseen_cases(cases, model.description)
-    print(coverage_text(coverage(model, _scored(model, cases, chosen, options), options.confidence)))
+    entries = calibrating.scored(model, _labelled(model, cases, chosen, options))
+    print(coverage_text(coverage(model, entries, options.confidence)))
 
 
-def _scored(model: Model, cases: CaseList, chosen: Sequence[Case], options: Namespace) -> list[Entry]:
+def evaluate(options: Namespace) -> None:
+    """Measure a model on labelled patients that it never trained on, and show whether its bounds hold."""
+    from ConformalSegLib import evaluation
+
+    model, cases = Model.load(options.model, options.device), read_cases(options.cases)
+    chosen = calibrating.of_origin(calibrating.unseen_cases(cases, model.description), _origin(options))
+    labelled = _labelled(model, cases, chosen, options)
+    metrics = evaluation.evaluate(model, labelled, options.out, options.confidence, options.leniency)
+    print(f"Mean Dice {metrics['mean_dice']:.3f} on {metrics['patients']} patients.", *metrics["notes"], sep="\n")
+    if short := [row["statement"] for row in metrics["own_calibration"] if row["shortfall"]]:
+        print(f"Covered too rarely, beyond chance: {', '.join(short)}. Calibrate the model on cases of this kind.")
+    print(f"See {options.out / evaluation.PAGE}")
+
+
+def _origin(options: Namespace) -> str:
+    return CORRECTED if options.corrected else INDEPENDENT
+
+
+def _labelled(
+    model: Model, cases: CaseList, chosen: Sequence[Case], options: Namespace
+) -> Iterable[tuple[Case, Scan, np.ndarray]]:
     from ConformalSegLib.labelled import read_labelled
 
     labelled = read_labelled(chosen, model.description.structures, options.labels or cases.labels)
-    return calibrating.scored(model, tqdm(labelled, "Scoring", len(chosen), delay=1))
+    return tqdm(labelled, "Scoring", len(chosen), delay=1)

@@ -7,6 +7,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeAlias
 
+from ConformalSegLib.model import DEFAULT_CONFIDENCE, DEFAULT_LENIENCY, DEFAULT_MODEL
+
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
 
@@ -18,9 +20,19 @@ def command(commands: Commands, run: Callable[[argparse.Namespace], int | None])
 
 
 def add_cases(parser: argparse.ArgumentParser, out: str, also: str = "") -> None:
-    about = f"a CSV case list, or an ACDC, Decathlon or nnU-Net folder{also}"
+    about = f"a CSV case list, a folder with images/ and labels/, or an ACDC, Decathlon or nnU-Net folder{also}"
     parser.add_argument("cases", metavar="CASES", type=Path, help=about)
     parser.add_argument("--out", metavar=out, type=Path, required=True)
+
+
+def add_model(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--model", metavar="NAME|DIR", default=DEFAULT_MODEL, help="default: %(default)s")
+    parser.add_argument("--confidence", type=float, default=DEFAULT_CONFIDENCE, help="default: %(default)s")
+
+
+def add_leniency(parser: argparse.ArgumentParser) -> None:
+    about = "share of a structure's volume by which each mask may miss; default: %(default)s"
+    parser.add_argument("--leniency", type=float, default=DEFAULT_LENIENCY, help=about)
 
 
 def add_device(parser: argparse.ArgumentParser) -> None:

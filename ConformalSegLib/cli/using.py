@@ -7,13 +7,15 @@ from pathlib import Path
 from tqdm import tqdm
 
 from ConformalSegLib import cohort
+from ConformalSegLib.bounds import require_one_structure
 from ConformalSegLib.cases import PHASES
-from ConformalSegLib.cli.options import Commands, add_cases, add_device, command
+from ConformalSegLib.cli.options import Commands, add_cases, add_device, add_leniency, add_model, command
 from ConformalSegLib.errors import InputError
 from ConformalSegLib.io.cases import read_cases
+from ConformalSegLib.io.centiles import read_centiles
 from ConformalSegLib.io.results import REPORT, write_result
 from ConformalSegLib.io.scans import read_scan
-from ConformalSegLib.model import DEFAULT_CONFIDENCE, DEFAULT_LENIENCY, DEFAULT_MODEL, Model
+from ConformalSegLib.model import Model
 
 
 def add_commands(commands: Commands) -> None:
@@ -34,6 +36,7 @@ def add_commands(commands: Commands) -> None:
         parser.add_argument(f"--{phase.lower()}-frame", type=int, metavar="N", help=f"a cine's {phase} frame, from 1")
     parser.add_argument("--height-cm", type=float, metavar="CM", help="with the weight, indexes a cine's measurements")
     parser.add_argument("--weight-kg", type=float, metavar="KG")
+    parser.add_argument("--gestational-age", metavar="WEEKS+DAYS", help="such as 28+3; it needs --centiles")
 
     parser = command(commands, batch)
     add_cases(parser, "DIR", also=", or a folder of scans")
@@ -42,11 +45,11 @@ def add_commands(commands: Commands) -> None:
 
 
 def _add_model_options(parser: ArgumentParser) -> None:
-    parser.add_argument("--model", metavar="NAME|DIR", default=DEFAULT_MODEL, help="default: %(default)s")
-    parser.add_argument("--confidence", type=float, default=DEFAULT_CONFIDENCE, help="default: %(default)s")
-    about = "share of a structure's volume by which each mask may miss; default: %(default)s"
-    parser.add_argument("--leniency", type=float, default=DEFAULT_LENIENCY, help=about)
+    add_model(parser)
+    add_leniency(parser)
     parser.add_argument("--phase", type=str.upper, choices=PHASES, help="of a single volume; it narrows the bounds")
+    about = "your own table of normal volumes by gestational age, with the columns weeks, low_ml, high_ml and source"
+    parser.add_argument("--centiles", metavar="FILE.csv", help=about)
     add_device(parser)
 
 
@@ -66,7 +69,12 @@ def predict(options: Namespace) -> None:
     """Segment one scan, with intervals, lower and upper masks, a heat map and a report."""
     if options.es and (options.phase or options.ed_frame or options.es_frame):
         raise InputError("Two scans are ED and ES, in that order. Leave out the phase and the frames.")
-    model = Model.load(options.model, options.device)
+    if (options.centiles is None) != (options.gestational_age is None):
+        raise InputError("Give --gestational-age and --centiles together. No reference values ship with ConformalSeg.")
+    model, normal = Model.load(options.model, options.device), None
+    if options.centiles is not None:
+        require_one_structure(model.description)
+        normal = read_centiles(options.centiles).at(options.gestational_age)
     paths = filter(None, (options.scan, options.es))
     scans = [read_scan(path, options.series).with_body(options.height_cm, options.weight_kg) for path in paths]
     if len(outside := options.prediction or [None] * len(scans)) != len(scans):
@@ -79,7 +87,7 @@ def predict(options: Namespace) -> None:
             scans[0], options.phase, ed_frame=options.ed_frame, es_frame=options.es_frame, outside=outside[0]
         )
     )
-    result = model.bounds(prediction, options.confidence, options.leniency)
+    result = model.bounds(prediction, options.confidence, options.leniency, normal)
     write_result(result, options.out, *scans, dicom=options.dicom)
     print(f"{result}\nSee {options.out / REPORT}")
 
@@ -101,6 +109,7 @@ def batch(options: Namespace) -> int:
             options.phase,
             progress,
             scheduler=options.scheduler,
+            centiles=None if options.centiles is None else read_centiles(options.centiles),
         )
     statuses = [row["status"] for row in rows]
     for case, row in zip(cases, rows, strict=True):

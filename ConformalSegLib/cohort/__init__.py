@@ -5,10 +5,13 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from pathlib import Path
 
-from ConformalSegLib.cases import Case
-from ConformalSegLib.cohort.jobs import Job, folder_names, read_case
+from ConformalSegLib.bounds import require_one_structure
+from ConformalSegLib.cases import GESTATIONAL_AGE, Case
+from ConformalSegLib.centiles import Centiles
+from ConformalSegLib.cohort.jobs import PATIENTS, RESULTS, Job, folder_names, read_case
 from ConformalSegLib.cohort.runners import on_dask, overlapped
-from ConformalSegLib.cohort.tables import PATIENTS, RESULTS, Row, Tables
+from ConformalSegLib.cohort.tables import Row, Tables
+from ConformalSegLib.errors import InputError
 from ConformalSegLib.model import DEFAULT_CONFIDENCE, DEFAULT_LENIENCY, Model
 from ConformalSegLib.prediction import Progress, unwatched
 from ConformalSegLib.scan import Scan
@@ -26,16 +29,22 @@ def batch(
     progress: Progress = unwatched,
     read: Callable[[Case], Scan] = read_case,
     scheduler: str | None = None,
+    centiles: Centiles | None = None,
 ) -> list[Row]:
     """The rows of results.csv. With `out`, the files are written there, and cases that are up to date are kept.
 
     `phase` is for cases that name none. `scheduler` is the address of a Dask cluster that shares the files.
+    With `centiles`, each case that has a gestational age gets a category.
     """
     for each in {case.phase or phase for case in cases}:
         model.check(confidence, leniency, each)
     model.check_outside(any(case.prediction for case in cases))
+    if centiles:
+        require_one_structure(model.description)
+        if not any(case.columns.get(GESTATIONAL_AGE) for case in cases):
+            raise InputError(f"A centile table needs a case list with the column {GESTATIONAL_AGE!r}.")
     jobs = [
-        Job(case, case.phase or phase, Path(out, name).absolute() if out else None, confidence, leniency)
+        Job(case, case.phase or phase, Path(out, name).absolute() if out else None, confidence, leniency, centiles)
         for case, name in zip(cases, folder_names(cases), strict=True)
     ]
     tables = Tables(model, jobs)

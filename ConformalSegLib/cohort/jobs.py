@@ -6,11 +6,12 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any
 
-from ConformalSegLib.cases import Case
+from ConformalSegLib.cases import GESTATIONAL_AGE, Case
+from ConformalSegLib.centiles import Centiles, NormalRange
 from ConformalSegLib.errors import InputError
 from ConformalSegLib.files import sha256_of
 from ConformalSegLib.io.results import stored_result, withdraw_result, write_result
@@ -21,6 +22,8 @@ from ConformalSegLib.result import Result
 from ConformalSegLib.scan import Scan
 
 log = logging.getLogger(__name__)
+
+RESULTS, PATIENTS = "results.csv", "patients.csv"
 
 Outcome = dict[str, Any] | str  # the content of result.json, or why there is none
 
@@ -43,6 +46,12 @@ class Job:
     folder: Path | None
     confidence: float
     leniency: float
+    centiles: Centiles | None = None
+
+    @property
+    def normal(self) -> NormalRange | None:
+        age = self.case.columns.get(GESTATIONAL_AGE)
+        return self.centiles.at(age) if self.centiles and age else None
 
     def load(self, model: Model, read: Callable[[Case], Scan]) -> Loaded:
         scan, outside = read(self.case).with_body(self.case.height_cm, self.case.weight_kg), self.case.prediction
@@ -55,6 +64,7 @@ class Job:
             self.phase,
             self.confidence,
             self.leniency,
+            *([astuple(normal)] if (normal := self.normal) else []),
         ]
         sha256, stored = sha256_of(inputs + settings), self.folder and stored_result(self.folder)
         return Loaded(scan, sha256, stored if stored and stored.get("inputs_sha256") == sha256 else None)
@@ -63,7 +73,7 @@ class Job:
         if loaded.stored:
             return None
         prediction = model.predict(loaded.scan, self.phase, outside=self.case.prediction, progress=progress)
-        return model.bounds(prediction, self.confidence, self.leniency)
+        return model.bounds(prediction, self.confidence, self.leniency, self.normal)
 
     def write(self, loaded: Loaded, result: Result | None) -> Outcome:
         if result is None:
@@ -95,7 +105,7 @@ def _sha256_of_prediction(path: Path) -> str:
 
 def folder_names(cases: Sequence[Case]) -> list[str]:
     """`<patient>_<phase>`, as one harmless path component that no other case has, even where letter case is ignored."""
-    names, taken = [], Counter(["results.csv", "patients.csv"])
+    names, taken = [], Counter([RESULTS, PATIENTS])
     for case in cases:
         wanted = "_".join(filter(None, (case.patient, case.phase)))
         name = re.sub(r"[^\w. -]", "_", wanted)[:60].strip(". ")

@@ -6,20 +6,17 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from ConformalSegLib.bounds import body_surface_m2, measure, pair_objections
 from ConformalSegLib.cases import PHASES
 from ConformalSegLib.cine import require_one_cine
-from ConformalSegLib.cohort.jobs import Job, Outcome
+from ConformalSegLib.cohort.jobs import PATIENTS, RESULTS, Job, Outcome
 from ConformalSegLib.conformal.ranks import exact
 from ConformalSegLib.conformal.records import Sizes
+from ConformalSegLib.description import model_title
 from ConformalSegLib.errors import InputError
 from ConformalSegLib.io.tables import write_table
 from ConformalSegLib.model import Model
 from ConformalSegLib.scan import Grid
-
-RESULTS, PATIENTS = "results.csv", "patients.csv"
 
 Row = dict[str, Any]
 
@@ -65,7 +62,7 @@ class Tables:
             require_one_cine(*(Grid.of(each["shape"], each["spacing_mm"]) for each in volumes))
         except InputError as error:
             return str(error)
-        sizes = [Sizes(each["phase"], np.array(each["volume_ml"]), np.array(each["variance_ml"])) for each in volumes]
+        sizes = list(map(Sizes.from_json, volumes))
         objections = pair_objections(sizes, names)
         applicable = ed["applicable"] and es["applicable"] and not objections
         level, area_m2 = (
@@ -89,10 +86,12 @@ def _figures(outcome: Outcome) -> Row:
         "status": "done" if outcome["applicable"] else "not applicable",
         "message": " ".join(outcome["warnings"]),
         "quality": outcome["quality"],
-        "model": f"{model['name']} (synthetic)" if model["synthetic"] else model["name"],
+        "model": model_title(model["name"], model["synthetic"]),
         "confidence": outcome["confidence"],
         "bounds": outcome["bounds"],
     }
+    if normal := outcome.get("normal_range"):
+        row |= {"category": normal["category"], "normal_low_ml": normal["low_ml"], "normal_high_ml": normal["high_ml"]}
     for name, each in outcome["measurements"].items():
         row |= {name: each["value"], **{f"{name}_{key}": each[key] for key in ("lower", "upper", "unit")}}
     return row

@@ -8,32 +8,18 @@ from typing import Any
 import numpy as np
 
 from ConformalSegLib.conformal.calibration import Calibration
+from ConformalSegLib.conformal.geometry import GEOMETRY, geometry_of
 from ConformalSegLib.conformal.outliers import OutlierScore, outlier_limit
-from ConformalSegLib.prediction import Prediction, volumes_ml
+from ConformalSegLib.prediction import Prediction, volumes_ml, voxel_counts
 from ConformalSegLib.scan import Grid
 
 SLACK = 1.4  # the plain limits lie this far outside the training data's range
-
-GEOMETRY = {
-    "pixel_mm": "pixel size is {:.3g} mm",
-    "slice_mm": "slice spacing is {:.3g} mm",
-    "width_mm": "field of view is {:.0f} mm",
-    "depth_mm": "stack is {:.0f} mm deep",
-    "slices": "number of slices is {:.0f}",
-}
-
-
-def geometry_of(grid: Grid) -> dict[str, list[float]]:
-    """Each measure in GEOMETRY; those in the plane have two values."""
-    axis, spacing, size = grid.slice_axis, grid.spacing_mm.tolist(), (grid.spacing_mm * grid.shape).tolist()
-    slice_mm, depth_mm = spacing.pop(axis), size.pop(axis)
-    return dict(zip(GEOMETRY, (spacing, [slice_mm], size, [depth_mm], [grid.shape[axis]]), strict=True))
 
 
 def end_fill(classes: np.ndarray, structures: int, grid: Grid) -> np.ndarray:
     """Each structure's share per mm in the fuller end slice; then the emptier end slice's area beside the largest."""
     slices = np.moveaxis(classes, grid.slice_axis, 0)
-    areas = np.array([np.bincount(plane[plane > 0], minlength=structures + 1)[1:] for plane in slices])
+    areas = np.array([voxel_counts(plane, structures) for plane in slices])
     shares = areas[[0, -1]].max(0) / np.maximum(areas.sum(0), 1) / grid.spacing_mm[grid.slice_axis]
     return np.append(shares, areas[[0, -1]].sum(1).min() / max(areas.sum(1).max(), 1))
 

@@ -1,38 +1,76 @@
-"""Lower and upper masks with leniency (the poster's Algorithm 3)."""
+"""Lower and upper masks with leniency.
 
-from collections.abc import Sequence
+Two thresholds set them: the lower mask is the estimate's voxels that score above the first, and the upper mask adds
+those that score at least minus the second. So a higher threshold is safer on either side.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from fractions import Fraction
 
 import numpy as np
 
-from ConformalSegLib.conformal.ranks import each_side, high_quantile, low_quantile
+from ConformalSegLib.conformal.ranks import high_quantile
+from ConformalSegLib.errors import InputError
+from ConformalSegLib.prediction import Prediction
 
 LENIENCIES_PER_MILLE = (0, 1, 2, 5, *range(10, 301, 10))
+FALL_PER_MM = 0.15
 UNBOUNDED = float(np.finfo(np.float32).max)  # stands for infinity, which JSON lacks
 
 
+@dataclass(frozen=True)
+class MaskMethod:
+    voxel_scores: Callable[[Prediction], Iterable[np.ndarray]]  # a volume for each structure
+    sides: int  # 1: one threshold serves both masks
+
+
+def with_nearness(prediction: Prediction) -> Iterable[np.ndarray]:
+    """Far from a structure log-odds level off, and alone would let one missed slice bring in half of the scan."""
+    return (odds - FALL_PER_MM * mm for odds, mm in zip(prediction.log_odds, prediction.beyond_mm, strict=True))
+
+
+LOG_ODDS = "log-odds"
+MASK_METHODS = {
+    "nearness": MaskMethod(with_nearness, sides=1),
+    LOG_ODDS: MaskMethod(lambda prediction: prediction.log_odds, sides=2),  # the poster's Algorithm 3
+}
+DEFAULT_MASKS = "nearness"
+
+
+def leniency_index(leniency: float, per_mille: Sequence[int] = LENIENCIES_PER_MILLE) -> int:
+    """The nearest stored leniency at or below this one. Its masks keep the looser promise too."""
+    highest = per_mille[-1] / 1000
+    if not 0 <= leniency <= highest:
+        raise InputError(f"The leniency is {leniency}; it must lie from 0 to {highest}, such as 0.05 for 5%.")
+    return int(np.searchsorted(per_mille, round(leniency * 1000, 6), "right")) - 1
+
+
 def mask_scores(
-    log_odds: np.ndarray, truth: np.ndarray, leniencies_per_mille: Sequence[int] = LENIENCIES_PER_MILLE
-) -> tuple[np.ndarray, np.ndarray]:
-    """For each leniency, the loosest lower threshold and the tightest upper one that keep the promise for this case."""
-    allowed = np.array(leniencies_per_mille) * int(truth.sum()) // 1000
-    return -_smallest(-log_odds[~truth], allowed), _smallest(log_odds[truth], allowed)
+    scores: np.ndarray, estimate: np.ndarray, truth: np.ndarray, per_mille: Sequence[int] = LENIENCIES_PER_MILLE
+) -> np.ndarray:
+    """[leniency, side]: the lowest thresholds that keep the promise for this case."""
+    allowed = np.array(per_mille) * np.count_nonzero(truth) // 1000
+    wrong = np.flatnonzero(estimate != truth)
+    values, excess = scores.ravel()[wrong], estimate.ravel()[wrong]
+    return np.stack([largest(values[excess], allowed), largest(-values[~excess], allowed)], -1)
 
 
-def _smallest(values: np.ndarray, skipped: np.ndarray) -> np.ndarray:
-    """The (m+1)-th smallest value, for each m."""
-    values = np.append(values, np.float32(UNBOUNDED))
+def largest(values: np.ndarray, skipped: np.ndarray) -> np.ndarray:
+    """The (m+1)-th largest value, for each m; minus infinity where there is none."""
+    values = np.append(-values, np.float32(UNBOUNDED))
     skipped = np.minimum(skipped, len(values) - 1)
     values.partition(skipped.max())
-    return np.sort(values[: skipped.max() + 1])[skipped]
+    return -np.sort(values[: skipped.max() + 1])[skipped]
 
 
-def thresholds(
-    lower_scores: np.ndarray, upper_scores: np.ndarray, confidence: Fraction
-) -> tuple[np.ndarray, np.ndarray]:
-    return high_quantile(lower_scores, each_side(confidence)), low_quantile(upper_scores, each_side(confidence))
+def thresholds(scores: np.ndarray, confidence: Fraction, sides: int) -> np.ndarray:
+    """From [patient, ..., side]."""
+    if sides == 1:
+        scores = np.broadcast_to(scores.max(-1, keepdims=True), scores.shape)
+    return high_quantile(scores, confidence, sides)
 
 
-def bounded(log_odds: np.ndarray, estimate: np.ndarray, lower: float, upper: float) -> tuple[np.ndarray, np.ndarray]:
+def bounded(scores: np.ndarray, estimate: np.ndarray, inner: float, outer: float) -> tuple[np.ndarray, np.ndarray]:
     """The strict and the inclusive comparison are what keeps the coverage under ties."""
-    return (log_odds > lower) & estimate, (log_odds >= upper) | estimate
+    return (scores > inner) & estimate, (scores >= -outer) | estimate

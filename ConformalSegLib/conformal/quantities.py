@@ -66,3 +66,8 @@ def cine_quantities(structures: Sequence[str]) -> list[Quantity]:
     if "MYO" in structures:
         quantities.append(Quantity("LV_mass", "g", ((ED, structures.index("MYO")),), _mass))
     return quantities
+
+
+def quantities_of(structures: Sequence[str], scans: int) -> list[Quantity]:
+    """What is measured on one scan, or on ED and ES."""
+    return cine_quantities(structures) if scans == 2 else volume_quantities(structures)

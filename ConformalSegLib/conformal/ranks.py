@@ -1,4 +1,7 @@
-"""Order statistics with finite-sample coverage, in exact arithmetic."""
+"""Order statistics with finite-sample coverage, in exact arithmetic.
+
+A bound of two `sides` gives each of them half of the error rate, so that both hold together.
+"""
 
 import math
 from fractions import Fraction
@@ -15,26 +18,21 @@ def exact(confidence: float | Fraction) -> Fraction:
     return min(max(Fraction(confidence).limit_denominator(10**6), Fraction(1, 10**6)), 1 - Fraction(1, 10**6))
 
 
-def each_side(confidence: Fraction) -> Fraction:
-    """The confidence that each of two bounds needs for both to hold together."""
-    return (1 + confidence) / 2
-
-
-def conformal_rank(patients: int, confidence: Fraction) -> int:
+def conformal_rank(patients: int, confidence: Fraction, sides: int = 1) -> int:
     """Rank of the calibration score that a new patient's score stays within."""
-    return math.ceil((patients + 1) * confidence)
+    return math.ceil((patients + 1) * (1 - (1 - confidence) / sides))
 
 
-def patients_needed(confidence: Fraction) -> int:
+def patients_needed(confidence: Fraction, sides: int = 1) -> int:
     """The fewest patients for whom that rank exists."""
-    return math.ceil(confidence / (1 - confidence))
+    return math.ceil(sides / (1 - confidence)) - 1
 
 
-def high_quantile(scores: np.ndarray, confidence: Fraction) -> np.ndarray:
+def highest_percent(patients: int, sides: int = 1) -> int:
+    """The highest whole confidence for which it exists."""
+    return max(100 * (patients + 1 - sides) // (patients + 1), 0)
+
+
+def high_quantile(scores: np.ndarray, confidence: Fraction, sides: int = 1) -> np.ndarray:
     """The k-th smallest along the first axis, which has one entry a patient."""
-    return np.sort(scores, axis=0)[conformal_rank(len(scores), confidence) - 1]
-
-
-def low_quantile(scores: np.ndarray, confidence: Fraction) -> np.ndarray:
-    """The k-th largest."""
-    return -high_quantile(-scores, confidence)
+    return np.sort(scores, axis=0)[conformal_rank(len(scores), confidence, sides) - 1]

@@ -125,7 +125,7 @@ class Engine:
             )
         if max(scan.voxels.size, 2 * shape[0] * height * width) * self._classes > MAX_SCORES:
             raise InputError(f"{scan.source} ({scan.grid}) is above the size limit for this model. Crop it.")
-        image = normalised(scan.voxels, like.layout).to(self._device)
+        image = normalised(scan.voxels, like.layout, self._settings.scaling).to(self._device)
         image = functional.interpolate(image[None], (height, width), mode="bilinear")[0]
         stride = self._network.stride
         return functional.pad(image, (0, -width % stride, 0, -height % stride)).to(self._dtype), (height, width)
@@ -143,7 +143,7 @@ class Engine:
         """Log-probabilities without dropout."""
         result = torch.empty(len(image), self._classes, *image.shape[1:], device=self._device)
         for slices in self._batches(slice(0, len(image)), image[0].numel(), progress):
-            logits = self._network(with_neighbours(image, slices).contiguous(memory_format=torch.channels_last))
+            logits = self._network(with_neighbours(image, slices).contiguous(memory_format=torch.channels_last))[0]
             result[slices[0] : slices[-1] + 1] = _finite(logits.float().contiguous().log_softmax(1))
         return result
 

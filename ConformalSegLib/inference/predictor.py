@@ -6,14 +6,13 @@ from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
-import safetensors.torch
 import torch
 
 from ConformalSegLib.description import Settings
-from ConformalSegLib.errors import InputError, choose
+from ConformalSegLib.errors import InputError
 from ConformalSegLib.inference.devices import inference_dtype
 from ConformalSegLib.inference.engine import Engine
-from ConformalSegLib.networks import NETWORKS
+from ConformalSegLib.networks import load_network
 from ConformalSegLib.prediction import Prediction, Progress
 from ConformalSegLib.scan import Scan
 
@@ -33,13 +32,7 @@ class NetworkPredictor:
         device: torch.device,
         dtype: torch.dtype | None = None,
     ) -> None:
-        self._network = choose(NETWORKS, settings.network, "network")(structures + 1)
-        try:
-            self._network.load_state_dict(safetensors.torch.load(weights))
-        except (RuntimeError, safetensors.SafetensorError) as error:
-            raise InputError(
-                f"The model's weights do not fit its network, {settings.network}. Copy it again."
-            ) from error
+        self._network = load_network(settings.network, structures + 1, weights)
         self._settings, self._classes, self._model_sha256 = settings, structures + 1, model_sha256
         self._notes: tuple[str, ...] = ()
         self._turn = threading.Lock()  # a sample's dropout masks sit in the network, so threads take turns

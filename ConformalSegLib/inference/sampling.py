@@ -66,5 +66,6 @@ def log_odds(log_probability: Tensor) -> tuple[Tensor, Tensor]:
     best, classes = log_probability.max(1, keepdim=True)
     rest = log_probability.scatter(1, classes, -math.inf).logsumexp(1, keepdim=True)
     total = torch.logaddexp(best, rest)
-    others = (total + torch.log1p(-(log_probability - total).exp())).scatter_(1, classes, rest)
+    shares = (log_probability - total).scatter_(1, classes, -1.0).exp()  # the likeliest one's is not used
+    others = (total + torch.log1p(-shares)).scatter_(1, classes, rest)
     return log_probability - others, classes[:, 0]

@@ -1,10 +1,11 @@
 """The child process that keeps a model warm for Slicer.
 
 Requests come as folders in a private mailbox, because Slicer's Python launcher need not pass on
-standard input. Deleting a request cancels it. Answers are JSON lines on standard output, and the
-worker ends when nobody reads them.
+standard input. Deleting a request cancels it. Answers are JSON lines on standard output, marked
+with the mailbox's name, and the worker ends when nobody reads them.
 """
 
+import contextlib
 import json
 import os
 import shutil
@@ -22,6 +23,7 @@ from ConformalSegLib.prediction import Progress
 from ConformalSegLib.scan import Grid, Scan
 
 REQUEST, SCAN, ANSWER = "request.json", "scan.npz", "answer.npz"
+FIELDS = {"pid": int, "id": str, "progress": float, "done": bool, "error": str, "restart": bool}
 POLL_SECONDS, HEARTBEAT_SECONDS = 0.01, 1.0
 
 
@@ -34,13 +36,22 @@ def post(folder: Path, task: str, model: Model, scan: Scan | None = None) -> Non
     write_json(folder / REQUEST, request)
 
 
+def message_in(line: bytes, mailbox: Path) -> dict[str, Any] | None:
+    """None for anything else: a launcher or a start-up script can print before the worker takes the channel over."""
+    with contextlib.suppress(ValueError, RecursionError):
+        message = json.loads(line.partition(mailbox.name.encode())[2])
+        if isinstance(message, dict) and all(type(value) is FIELDS.get(key) for key, value in message.items()):
+            return message if message.keys() - {"id", "restart"} and message.get("pid", 1) > 0 else None
+    return None
+
+
 class Server:
     def __init__(self, mailbox: Path, output: TextIO) -> None:
         self._mailbox, self._output = mailbox, output
         self._model: Model | None = None
 
     def say(self, **message: Any) -> None:
-        print(json.dumps(message), file=self._output, flush=True)
+        print(self._mailbox.name, json.dumps(message), file=self._output, flush=True)
 
     def run(self) -> None:
         said_at = -HEARTBEAT_SECONDS
@@ -49,17 +60,17 @@ class Server:
                 self.say(pid=os.getpid())
                 said_at = time.monotonic()
             for request in sorted(self._mailbox.glob(f"*/{REQUEST}")):
-                self._answer(request)
+                self.answer(request)
             time.sleep(POLL_SECONDS)
 
-    def _answer(self, request: Path) -> None:
+    def answer(self, request: Path) -> None:
         def tell(**message: Any) -> None:
             self.say(id=request.parent.name, **message)
 
         def progress(done: float) -> None:
             if not request.exists():
                 raise Cancelled
-            tell(progress=done)
+            tell(progress=float(done))
 
         outcome: dict[str, Any] = {"done": True}
         try:

@@ -9,8 +9,7 @@ from ConformalSegLib.errors import InputError
 from ConformalSegLib.files import parsing, read_json
 from ConformalSegLib.io.case_table import read_case_table
 from ConformalSegLib.io.suffixes import image_stem, images_in
-
-ACDC_LABELS = {"RV": 1, "MYO": 2, "LV": 3}
+from ConformalSegLib.structures import ACDC_LABELS
 
 
 def read_cases(path: str | os.PathLike[str]) -> CaseList:
@@ -25,6 +24,8 @@ def read_cases(path: str | os.PathLike[str]) -> CaseList:
         return _decathlon(path).with_split()
     if infos := sorted([*path.glob("*/Info.cfg"), *path.glob("training/*/Info.cfg")]):
         return CaseList(path, tuple(case for info in infos for case in _acdc_patient(info)), ACDC_LABELS).with_split()
+    if (path / "images").is_dir() and (path / "labels").is_dir():
+        return _images_and_labels(path).with_split()
     return _folder_of_scans(path)
 
 
@@ -44,6 +45,7 @@ def _acdc_patient(info: Path) -> list[Case]:
             None,
             height,
             weight,
+            columns={"group": fields["Group"]} if "Group" in fields else {},
         )
         for phase, stem in stems.items()
     ]
@@ -65,6 +67,14 @@ def _decathlon(folder: Path) -> CaseList:
         # nnU-Net's copy of ACDC names frames like this, and two frames are one patient.
         cases.append(Case(re.sub(r"_frame\d+$", "", name), image, label=files.get(name)))
     return CaseList(folder, tuple(cases), labels)
+
+
+def _images_and_labels(folder: Path) -> CaseList:
+    """A scan, or a folder of DICOM, has the name of its label."""
+    files = {image_stem(path): path for path in images_in(folder / "labels")}
+    scans = [(image_stem(path), path) for path in images_in(folder / "images")]
+    scans += [(path.name, path) for path in sorted((folder / "images").glob("[!.]*")) if path.is_dir()]
+    return CaseList(folder, tuple(Case(name, path, label=files.get(name)) for name, path in scans))
 
 
 def _folder_of_scans(folder: Path) -> CaseList:

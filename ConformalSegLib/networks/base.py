@@ -19,8 +19,17 @@ class Network(nn.Module):
     def decode(self, features: list[Tensor]) -> Tensor:
         raise NotImplementedError
 
-    def forward(self, slices: Tensor) -> Tensor:
-        return self.decode(self.encode(slices))
+    def forward(self, slices: Tensor, samples: int = 1) -> Tensor:
+        """[sample, slice, class, y, x]"""
+        features = self.encode(slices)
+        return torch.stack([self.decode(features) for _ in range(samples)])
+
+    def regularise(self, done: float) -> Tensor | float:
+        """Called before each training step with the share that is done. What it returns is added to the loss."""
+        return 0.0
+
+    def export(self) -> None:
+        """Take the form that is stored and run."""
 
 
 class ChannelDropout(nn.Module):
@@ -40,11 +49,13 @@ class ChannelDropout(nn.Module):
 class ConvBlock(nn.Sequential):
     """Convolution, batch norm and ReLU."""
 
-    def __init__(self, inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> None:
+    def __init__(
+        self, inputs: int, outputs: int, kernel: int = 3, stride: int = 1, groups: int = 1, relu: bool = True
+    ) -> None:
         super().__init__(
-            nn.Conv2d(inputs, outputs, kernel, stride, (kernel - 1) // 2, bias=False),
+            nn.Conv2d(inputs, outputs, kernel, stride, (kernel - 1) // 2, groups=groups, bias=False),
             nn.BatchNorm2d(outputs),
-            nn.ReLU(inplace=True),
+            nn.ReLU(inplace=True) if relu else nn.Identity(),
         )
 
     @torch.no_grad()

@@ -17,7 +17,7 @@ from ConformalSegLib.training import processes
 from ConformalSegLib.training.augmentation import vary_appearance
 from ConformalSegLib.training.curve import write_curve
 from ConformalSegLib.training.losses import LOSSES
-from ConformalSegLib.training.optimiser import optimisers_for
+from ConformalSegLib.training.optimiser import OPTIMISERS, SCHEDULES
 from ConformalSegLib.training.patches import Patches
 from ConformalSegLib.training.recipes import Recipe
 
@@ -32,7 +32,7 @@ def fit(network: Network, patches: Patches, recipe: Recipe, work: Path) -> None:
     """
     device = next(network.parameters()).device
     network.to(memory_format=torch.channels_last).train()  # type: ignore[call-overload]
-    optimisers = optimisers_for(network, recipe.learning_rate)
+    optimisers = OPTIMISERS[recipe.optimiser](network, recipe.learning_rate)
     checkpoint, title = work / "checkpoint.pt", f"Training {work.name} on {device}"
     losses: list[float] = []
     if checkpoint.exists():
@@ -45,7 +45,7 @@ def fit(network: Network, patches: Patches, recipe: Recipe, work: Path) -> None:
     # Each process draws its share of the batch. The first one reports and writes.
     rank, share = processes.rank(), math.ceil(recipe.batch / processes.count())
     shared = DistributedDataParallel(network) if processes.count() > 1 else network
-    dtype = fast_dtype(device)
+    dtype, criterion = fast_dtype(device), LOSSES[recipe.loss]
     saved_at = time.monotonic()
     progress = tqdm(
         range(len(losses), recipe.steps), title, recipe.steps, initial=len(losses), mininterval=2, disable=rank > 0
@@ -55,13 +55,14 @@ def fit(network: Network, patches: Patches, recipe: Recipe, work: Path) -> None:
         torch.manual_seed(int(random.integers(2**62)))
         images, targets = patches.draw(share, random)
         images = vary_appearance(images).contiguous(memory_format=torch.channels_last)
+        penalty = network.regularise(step / recipe.steps)
         with torch.autocast(device.type, dtype, enabled=dtype != torch.float32):
-            logits = shared(images)
-        loss = LOSSES[recipe.loss](logits.float().contiguous(), targets)
+            logits = shared(images, criterion.samples)
+        loss = criterion.function(logits.float().contiguous(), targets) + penalty
         network.zero_grad()
         loss.backward()
         for optimiser in optimisers:
-            optimiser.param_groups[0]["lr"] = recipe.learning_rate * _schedule(step / recipe.steps)
+            optimiser.param_groups[0]["lr"] = recipe.learning_rate * SCHEDULES[recipe.schedule](step / recipe.steps)
             optimiser.step()
         losses.append(loss.item())
         if not np.isfinite(losses[-1]):
@@ -77,8 +78,3 @@ def fit(network: Network, patches: Patches, recipe: Recipe, work: Path) -> None:
                 torch.save({"network": network.state_dict(), "optimisers": states, "losses": losses}, temporary)
             write_curve(work / "learning-curve.svg", losses)
             saved_at = time.monotonic()
-
-
-def _schedule(done: float) -> float:
-    """A short warm-up, a plateau, then a straight line to zero."""
-    return min(0.05 + done / 0.015, 1.0, (1 - done) / 0.75)

@@ -11,6 +11,7 @@ from torch.nn import functional
 
 from ConformalSegLib.inference.preprocessing import normalised, spacing_mm, with_neighbours
 from ConformalSegLib.scan import Scan
+from ConformalSegLib.training.recipes import Recipe
 
 ANYWHERE = 0.15  # share of patches not aimed at the structures, which teaches the locating pass
 ZOOM = 1.3
@@ -26,13 +27,13 @@ class _Volume:
     reach_mm: np.ndarray
 
 
-def _volume(scan: Scan, label: np.ndarray, device: torch.device) -> _Volume:
+def _volume(scan: Scan, label: np.ndarray, scaling: str, device: torch.device) -> _Volume:
     label = np.ascontiguousarray(scan.layout.apply(label))
     pixel_mm = spacing_mm(scan)[:0:-1]
     size_mm = pixel_mm * label.shape[:0:-1]
     pixels = np.argwhere(label.any(0))[:, ::-1]
     low, high = (pixels.min(0) * pixel_mm, (pixels.max(0) + 1) * pixel_mm) if len(pixels) else (0 * size_mm, size_mm)
-    image = normalised(scan.voxels, scan.layout).to(device, torch.float16)
+    image = normalised(scan.voxels, scan.layout, scaling).to(device, torch.float16)
     return _Volume(image, torch.from_numpy(label).to(device), size_mm, (low + high - size_mm) / 2, (high - low) / 2)
 
 
@@ -40,12 +41,12 @@ class Patches:
     """Draws rotated, mirrored, zoomed and warped patches with soft labels, on the device."""
 
     def __init__(
-        self, cases: Iterable[tuple[Scan, np.ndarray]], classes: int, pixel_mm: float, size: int, device: torch.device
+        self, cases: Iterable[tuple[Scan, np.ndarray]], classes: int, recipe: Recipe, device: torch.device
     ) -> None:
-        self._volumes = [_volume(scan, label, device) for scan, label in cases]
+        self._volumes = [_volume(scan, label, recipe.scaling, device) for scan, label in cases]
         self._classes = torch.arange(classes, device=device).view(1, -1, 1, 1)
-        self._pixel_mm, self._size, self._device = pixel_mm, size, device
-        steps = torch.arange(size, device=device) - (size - 1) / 2
+        self._pixel_mm, self._size, self._device = recipe.pixel_mm, recipe.patch, device
+        steps = torch.arange(recipe.patch, device=device) - (recipe.patch - 1) / 2
         self._pixels = torch.stack(torch.meshgrid(steps, steps, indexing="xy"), -1)
 
     def draw(self, count: int, random: np.random.Generator) -> tuple[Tensor, Tensor]:

@@ -10,6 +10,7 @@ import numpy as np
 from ConformalSegLib.description import Settings
 from ConformalSegLib.errors import choose
 from ConformalSegLib.scan import Grid
+from ConformalSegLib.structures import ACDC_LABELS
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,9 @@ class Recipe:
     batch: int = 16
     learning_rate: float = 3e-3
     seed: int = 0
+    optimiser: str = "muon"
+    schedule: str = "linear"
+    scaling: str = "volume"
 
 
 @dataclass(frozen=True)
@@ -30,10 +34,29 @@ class Preset:
     labels: Mapping[str, int]
     one_component: bool = False  # the structures together form one connected object
     synthetic: bool = False
+    folds: int | None = None
 
 
 PRESETS = {
-    "cardiac-cine": Preset(Recipe(pixel_mm=1.4), {"RV": 1, "MYO": 2, "LV": 3}, one_component=True),
+    "cardiac-cine": Preset(Recipe(pixel_mm=1.4), ACDC_LABELS, one_component=True),
+    "condenseunet-acdc": Preset(
+        Recipe(
+            1.4,
+            network="condenseunet",
+            steps=100_000,
+            learning_rate=1e-3,
+            optimiser="adam",
+            schedule="step",
+            scaling="slice",
+        ),
+        ACDC_LABELS,
+        one_component=True,
+        folds=5,
+    ),
+    "amniotic-fluid": Preset(
+        Recipe(2.0, network="unet", loss="bce", steps=20_000, learning_rate=1e-3, optimiser="adam"),
+        {"amniotic_fluid": 1},
+    ),
     "phantom": Preset(Recipe(pixel_mm=2.5, patch=64, network="tiny-unet", steps=2500), {"fluid": 1}, synthetic=True),
 }
 
@@ -48,7 +71,7 @@ def chosen_preset(
     """The named preset, else a plan that fits the starting model or the data; then the changes that are not None."""
     preset = preset_named(name) if name else Preset(planned(list(grids)), {})
     if start and not name:
-        recipe = replace(preset.recipe, pixel_mm=start.pixel_mm, network=start.network)
+        recipe = replace(preset.recipe, pixel_mm=start.pixel_mm, network=start.network, scaling=start.scaling)
         preset = Preset(recipe, {}, start.one_component)
     return replace(preset, recipe=replace(preset.recipe, **{key: x for key, x in changes.items() if x is not None}))
 

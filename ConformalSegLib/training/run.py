@@ -6,7 +6,6 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-import safetensors.torch
 import torch
 from tqdm import tqdm
 
@@ -19,18 +18,17 @@ from ConformalSegLib.files import new_folder, read_json, require_vacant, sha256_
 from ConformalSegLib.inference.devices import choose_device
 from ConformalSegLib.inference.predictor import NetworkPredictor
 from ConformalSegLib.model import Model
-from ConformalSegLib.networks import NETWORKS, Network
+from ConformalSegLib.networks import NETWORKS, Network, load_network, weights_of
 from ConformalSegLib.prediction import unwatched
 from ConformalSegLib.training import out_of_fold, processes
 from ConformalSegLib.training.cache import Cache, CachedCase
 from ConformalSegLib.training.loop import fit
 from ConformalSegLib.training.losses import LOSSES
+from ConformalSegLib.training.optimiser import OPTIMISERS, SCHEDULES
 from ConformalSegLib.training.patches import Patches
-from ConformalSegLib.training.recipes import Preset
+from ConformalSegLib.training.recipes import Preset, Recipe
 
 log = logging.getLogger(__name__)
-
-FADE_PER_MM = 0.5
 
 
 def work_folder(out: Path) -> Path:
@@ -58,8 +56,10 @@ class Training:
         recipe = self.preset.recipe
         choose(NETWORKS, recipe.network, "network")
         choose(LOSSES, recipe.loss, "loss")
-        if recipe.steps < 1:
-            raise InputError("Training needs at least one step.")
+        choose(OPTIMISERS, recipe.optimiser, "optimiser")
+        choose(SCHEDULES, recipe.schedule, "schedule")
+        if recipe.steps < 1 or recipe.batch < 2 or not recipe.learning_rate > 0:
+            raise InputError("Training needs at least one step, two patches in a batch and a positive learning rate.")
         if start := self.start and self.start.description:
             theirs = start.network.network, start.structure_names
             if theirs != (recipe.network, [structure.name for structure in self.cache.structures]):
@@ -106,22 +106,19 @@ class Training:
         if not (work / "run.json").exists():
             require_vacant(out)
             write_json(work / "run.json", run)
-        elif read_json(work / "run.json") != run:
+        stored = read_json(work / "run.json")
+        if stored | {"recipe": asdict(Recipe(**stored["recipe"]))} != run:
             raise InputError(f"{work} holds a run with other cases or settings. Choose another --out, or delete it.")
         if (out / DESCRIPTION).exists():
             log.info("%s is already trained.", out)
             return
 
         torch.manual_seed(recipe.seed)
-        network = NETWORKS[recipe.network](classes)
         if self.start:
-            network.load_state_dict(safetensors.torch.load(self.start.weights()))
-        fit(
-            network.to(device),
-            Patches(map(self.cache.read, cases), classes, recipe.pixel_mm, recipe.patch, device),
-            recipe,
-            work,
-        )
+            network = load_network(recipe.network, classes, self.start.weights())
+        else:
+            network = NETWORKS[recipe.network](classes)
+        fit(network.to(device), Patches(map(self.cache.read, cases), classes, recipe, device), recipe, work)
         if processes.rank() == 0:
             self._write(network, cases, out, validation)
         processes.wait_for_all()
@@ -130,11 +127,8 @@ class Training:
         self, network: Network, cases: Sequence[CachedCase], out: Path, validation: dict[str, Any] | None
     ) -> None:
         recipe, structures = self.preset.recipe, self.cache.structures
-        tensors = {name: x.half() if x.is_floating_point() else x for name, x in network.state_dict().items()}
-        weights = safetensors.torch.save({name: x.cpu().contiguous() for name, x in tensors.items()})
-        settings = Settings(
-            recipe.network, recipe.pixel_mm, self.preset.one_component, FADE_PER_MM * self.preset.one_component
-        )
+        weights = weights_of(network)
+        settings = Settings(recipe.network, recipe.pixel_mm, self.preset.one_component, scaling=recipe.scaling)
         predictor = NetworkPredictor(weights, settings, len(structures), "", choose_device(self.device))
         read = map(self.cache.read, tqdm(cases, "Learning what the scans look like"))
         domain = Domain.fit((predictor.predict(scan, unwatched), truth) for scan, truth in read)

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Make the bundled models in WORK/bundled. It takes about two hours on two CPU cores, and resumes if run again.
+# Make the bundled models in WORK/bundled. It takes about three hours on two CPU cores, and resumes if run again.
 # Usage: CONFORMALSEG_DATA=... bundle.sh WORK
 set -euo pipefail
 acdc=$(cd "$CONFORMALSEG_DATA" && pwd)/acdc/cases.csv
@@ -15,6 +15,7 @@ about=(--licence "CC BY-NC-SA 4.0, as its training data: for non-commercial use"
   --convention "Papillary muscles count as cavity, not as myocardium.")
 [ -d acdc-cache ] || conformalseg prepare "$acdc" --out acdc-cache --preset cardiac-cine
 conformalseg train acdc-cache --out cardiac-cine --folds 5 --fold 1 "${about[@]}"
-conformalseg train acdc-cache --out cardiac-cine --from cardiac-cine.training/fold-1-of-5/model \
+conformalseg train acdc-cache --out halfway --from cardiac-cine.training/fold-1-of-5/model \
   --steps 8000 --learning-rate 0.002 --seed 1 "${about[@]}"
+conformalseg train acdc-cache --out cardiac-cine --from halfway --steps 5000 --learning-rate 0.0015 --seed 2 "${about[@]}"
 [ -d bundled/cardiac-cine ] || conformalseg calibrate "$acdc" --model ./cardiac-cine --out bundled/cardiac-cine

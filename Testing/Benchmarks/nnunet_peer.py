@@ -1,7 +1,7 @@
 """nnU-Net as it comes (2D, one fold), for speed.py. It runs in nnU-Net's own environment.
 
-Arguments: the plans, a folder for the model, and a scan. For each line on standard input it
-predicts the scan once, and prints the seconds. The weights are random, which costs the same.
+Arguments: the plans, a folder for the model, a scan and a device. For each line on standard input
+it predicts the scan once, and prints the seconds. The weights are random, which costs the same.
 """
 
 import contextlib
@@ -19,7 +19,7 @@ DATASET = {
 }
 
 
-def main(plans, folder, scan):
+def main(plans, folder, scan, device):
     import torch
     from nnunetv2.imageio.simpleitk_reader_writer import SimpleITKIO
     from nnunetv2.inference.predict_from_raw_data import nnUNetPredictor
@@ -35,12 +35,12 @@ def main(plans, folder, scan):
         "init_args": {"configuration": "2d"},
         "inference_allowed_mirroring_axes": (0, 1),
     }
-    (folder / "fold_0").mkdir(parents=True)
+    (folder / "fold_0").mkdir(parents=True, exist_ok=True)
     torch.save(checkpoint, folder / "fold_0/checkpoint_final.pth")
     shutil.copy(plans, folder / "plans.json")
     (folder / "dataset.json").write_text(json.dumps(DATASET))
 
-    predictor = nnUNetPredictor(device=torch.device("cpu"), allow_tqdm=False)
+    predictor = nnUNetPredictor(device=torch.device(device), allow_tqdm=False)
     predictor.initialize_from_trained_model_folder(str(folder), (0,))
     voxels, properties = SimpleITKIO().read_images([str(scan)])
     for _ in sys.stdin:
@@ -51,4 +51,4 @@ def main(plans, folder, scan):
 
 if __name__ == "__main__":
     with contextlib.redirect_stdout(sys.stderr):
-        main(*map(Path, sys.argv[1:]))
+        main(*map(Path, sys.argv[1:4]), sys.argv[4])

@@ -11,31 +11,18 @@ from pathlib import Path
 import numpy as np
 
 from ConformalSegLib import read_cases
-from ConformalSegLib.calibrating import outside_model, scored
-from ConformalSegLib.conformal.quantities import volume_quantities
-from ConformalSegLib.conformal.ranks import exact
+from ConformalSegLib.calibrating import methods_for, outside_model, predicted
+from ConformalSegLib.evaluation.measuring import measure
+from ConformalSegLib.evaluation.splits import Cohort
 from ConformalSegLib.labelled import read_labelled
-from ConformalSegLib.overlap import dice_of
-from ConformalSegLib.scoring import calibration_from
 
-LEVEL, LENIENCY, CALIBRATED, SPLITS = exact(0.9), 0.05, 59, 200
+CONFIDENCE, LENIENCY, CALIBRATED = 0.9, 0.05, 59
 
 
-def study(entries, about):
-    random, outcomes = np.random.default_rng(0), []
-    for _ in range(SPLITS):
-        order = random.permutation(entries)
-        calibration = calibration_from(order[:CALIBRATED], about, "variance")
-        column, (lower, upper) = (
-            calibration.leniency_index(LENIENCY),
-            calibration.mask_thresholds(None, LEVEL, LENIENCY),
-        )
-        for record in (entry.record for entry in order[CALIBRATED:]):
-            volumes = [calibration.covers(each, record, LEVEL) for each in volume_quantities(about.structure_names)]
-            outcomes.append(
-                [*volumes, *(record.lower_scores[:, column] <= lower) & (record.upper_scores[:, column] >= upper)]
-            )
-    return np.mean(outcomes, 0)
+def study(cases, about):
+    cohort, methods = Cohort.of(cases, about), methods_for(about)
+    statements = *cohort.volumes(methods), *cohort.masks(methods, LENIENCY)
+    return [statement.study(CONFIDENCE, CALIBRATED).coverage for statement in statements]
 
 
 def main(environment, work):
@@ -51,9 +38,10 @@ def main(environment, work):
         (work / f"{kind}.csv").write_text("patient,image,label,prediction\n" + "".join(rows))
         cases = read_cases(work / f"{kind}.csv")
         model = outside_model(cases, {"Anterior": 1, "Posterior": 2}, None, None)
-        entries = scored(model, read_labelled(cases.cases, model.description.structures, {}))
-        figures = [np.mean([dice_of(entry.confusion) for entry in entries]), *study(entries, model.description)]
-        print(f"| {len(entries)} {kind} | {' | '.join(f'{each:.3f}' for each in figures)} |")
+        labelled = read_labelled(cases.cases, model.description.structures, {})
+        measured = [measure(*each, model.description) for each in predicted(model, labelled)]
+        figures = [np.mean([each.dice for each in measured]), *study(measured, model.description)]
+        print(f"| {len(measured)} {kind} | {' | '.join(f'{each:.3f}' for each in figures)} |")
 
 
 if __name__ == "__main__":

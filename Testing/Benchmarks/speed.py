@@ -1,87 +1,127 @@
-"""Time ConformalSeg beside nnU-Net on the CPU, and the panel beside the library. See docs/benchmarks.md."""
+"""Time ConformalSeg beside nnU-Net and MAPIE, and the panel beside the library. See docs/benchmarks.md."""
 
 import argparse
 import os
 import shutil
-import statistics
 import subprocess
 import sys
 import tarfile
 import tempfile
-import time
+import tracemalloc
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from unittest import mock
+
+import numpy as np
+import torch
+from scipy import ndimage, special
+from timing import ROUNDS, conformalseg, medians, row, table, timed, whole_process
+from training_time import time_to_target
+
+from ConformalSegLib import Grid, Model, Prediction, Scan, read_cases, read_scan
+from ConformalSegLib.conformal.calibration import Calibration
+from ConformalSegLib.conformal.methods import Methods
+from ConformalSegLib.conformal.ranks import exact
+from ConformalSegLib.conformal.records import Record
+from ConformalSegLib.inference.engine import Engine
+from ConformalSegLib.inference.predictor import NetworkPredictor
+from ConformalSegLib.io.images import write_image
+from ConformalSegLib.labelled import read_labelled
+from ConformalSegLib.networks import NETWORKS, weights_of
+from ConformalSegLib.prediction import unwatched
+from ConformalSegLib.report import report_html
 
 HERE = Path(__file__).resolve().parent
-sys.path[:0] = [str(HERE.parents[1] / folder) for folder in (".", "ConformalSeg", "Testing/SlicerRuntime")]
-
-from ConformalSegLib import Grid, Model, Scan, read_scan  # noqa: E402
-from ConformalSegLib.io.images import write_image  # noqa: E402
-
-ROUNDS = 5
-
-
-def timed(action):
-    def seconds():
-        start = time.perf_counter()
-        action()
-        return time.perf_counter() - start
-
-    return seconds
-
-
-def medians(*timers, rounds=ROUNDS):
-    """After one warm-up each, the timers take turns, so that a busy moment falls on all alike."""
-    for timer in timers:
-        timer()
-    return [
-        statistics.median(each) for each in zip(*([timer() for timer in timers] for _ in range(rounds)), strict=True)
-    ]
-
-
-def whole_process(*command):
-    """Seconds, and the peak memory in GB of its largest process."""
-    start = time.perf_counter()
-    report = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, capture_output=True)"
-    report += "; print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-    peak_kb = int(subprocess.check_output([sys.executable, "-c", report, *map(str, command)]))
-    return time.perf_counter() - start, peak_kb / 1e6
+sys.path += [str(HERE.parents[1] / folder) for folder in ("ConformalSeg", "Testing/SlicerRuntime")]
+SCAN = "acdc/patient001/patient001_frame01.nii.gz"
 
 
 def predict_command(scan, out):
-    return whole_process(sys.executable, "-m", "ConformalSegLib", "predict", scan, "--out", out, "--device", "cpu")
+    return conformalseg("predict", scan, "--out", out)
 
 
-def row(work, ours, peer="", ratio=""):
-    print(f"| {work} | {ours} | {peer} | {ratio} |", flush=True)
+def running_on(model, device, dtype=None):
+    about = model.description
+    predictor = NetworkPredictor(
+        model.weights(), about.network, len(about.structures), about.sha256, torch.device(device), dtype
+    )
+    return replace(model, make_predictor=lambda _: predictor)
 
 
-def beside_nnunet(environment, data, path, model, scratch):
-    os.environ |= dict.fromkeys(("nnUNet_raw", "nnUNet_preprocessed", "nnUNet_results"), str(scratch))
+def warm_beside_nnunet(environment, data, path, model, scratch, device, target):
+    """At our default precision, and in float32 if that is another."""
     scan, folder = read_scan(path), scratch / "Dataset027_ACDC/nnUNetTrainer__nnUNetPlans__2d"
+    models = {
+        each.predictor.dtype: each for each in (running_on(model, device), running_on(model, device, torch.float32))
+    }
     command = [environment / "bin/python", HERE / "nnunet_peer.py", data / "nnunet-acdc-2d-plans.json", folder, path]
-    with subprocess.Popen(
-        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
-    ) as peer:
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen([*command, device], **pipes, text=True) as peer:
 
         def theirs():
             print(file=peer.stdin, flush=True)
             return float(peer.stdout.readline())
 
-        ours, nnunet = medians(timed(lambda: model.bounds(model.predict(scan, "ED"))), theirs)
-    row(
-        f"Array to bounds, warm, {model.predictor.dtype}",
-        f"{ours:.2f} s",
-        f"nnU-Net {nnunet:.1f} s",
-        f"{nnunet / ours:.1f} times faster",
-    )
+        timers = (timed(lambda each=each: each.bounds(each.predict(scan, "ED"))) for each in models.values())
+        nnunet, *ours = medians(theirs, *timers)
+    for (dtype, each), seconds in zip(models.items(), ours, strict=True):
+        work = f"Array to bounds, warm, {each.predictor.device.type.upper()}, {str(dtype).removeprefix('torch.')}"
+        row(work, f"{seconds:.3g} s", f"nnU-Net {nnunet:.3g} s", f"{nnunet / seconds:.1f} times faster", str(target))
+    return nnunet
 
+
+def process_beside_nnunet(environment, path, scratch):
     (scratch / "in").mkdir()
     shutil.copy(path, scratch / "in/case_0000.nii.gz")
     options = ["-i", scratch / "in", "-o", scratch / "nnunet", "-d", "27", "-c", "2d", "-f", "0", "-device", "cpu"]
     ours, theirs = predict_command(path, scratch / "out"), whole_process(environment / "bin/nnUNetv2_predict", *options)
     shown = ["{:.1f} s, {:.2f} GB".format(*each) for each in (ours, theirs)]
-    row("`predict`, whole process", shown[0], f"nnU-Net {shown[1]}", f"{theirs[0] / ours[0]:.1f} times faster")
-    return nnunet
+    row("`predict`, whole process", shown[0], f"nnU-Net {shown[1]}", f"{theirs[0] / ours[0]:.1f} times faster", "5")
+
+
+def calibrating_beside_mapie(data, model, scratch, count=10):
+    """Each reads the same stored predictions, one at a time. MAPIE controls recall, on its default 100 thresholds."""
+    from mapie.risk_control import SemanticSegmentationController
+
+    chosen = [case for case in read_cases(data / "acdc").labelled("calibration") if case.phase == "ED"][:count]
+    for number, (_, scan, truth) in enumerate(read_labelled(chosen, model.description.structures, {})):
+        model.predict(scan).save(scratch / f"{number}.npz")
+        np.save(scratch / f"{number}.npy", truth)
+
+    def stored(cases):
+        for number in range(cases):
+            yield Prediction.load(scratch / f"{number % count}.npz"), np.load(scratch / f"{number % count}.npy")
+
+    def ours(cases):
+        methods = Methods()
+        patients = tuple((Record.of(*each, 0, [methods.masks]),) for each in stored(cases))
+        Calibration("", patients, model.description.domain.typical_ml, {}, methods).mask_thresholds(None, exact(0.9), 0)
+
+    def theirs():
+        controller = SemanticSegmentationController(lambda probabilities: probabilities, "recall", "crc", 0.9)
+        for prediction, truth in stored(count):
+            shape = 1, len(prediction.log_odds), -1, truth.shape[-1]
+            true = np.array([truth == number for number in range(1, shape[1] + 1)], np.uint8)
+            controller.compute_risks(special.expit(prediction.log_odds).reshape(shape), true.reshape(shape))
+        controller.compute_best_predict_param()
+
+    def peak_mb(cases):
+        tracemalloc.start()
+        ours(cases)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return peak / 1e6
+
+    (seconds,), mapie = medians(timed(partial(ours, count)), rounds=3), timed(theirs)()
+    shown = f"{seconds:.2f} s; {peak_mb(count):.0f} MB, and {peak_mb(10 * count):.0f} MB for {10 * count}"
+    row(
+        f"Calibrating from {count} stored predictions",
+        shown,
+        f"MAPIE {mapie:.0f} s",
+        f"{mapie / seconds:.0f} times faster",
+        "100",
+    )
 
 
 def panel(path, model, scratch):
@@ -119,13 +159,8 @@ def larger_inputs(data, path, model, scratch, nnunet):
         timed(lambda: read_scan(scratch / "cine")), timed(lambda: model.bounds(model.predict(cine))), rounds=3
     )
     row("Reading 200 DICOM files", f"{reading:.2f} s")
-    row(
-        "A cine of 20 frames, warm",
-        f"{ours:.1f} s",
-        *([f"nnU-Net, one frame, {nnunet:.1f} s", f"{ours / nnunet:.2f} of it"] if nnunet else []),
-    )
-
-    from scipy import ndimage
+    beside = [f"nnU-Net, one frame, {nnunet:.3g} s", f"{ours / nnunet:.2f} of it", "1"] if nnunet else []
+    row("A cine of 20 frames, warm", f"{ours:.1f} s", *beside)
 
     heart = read_scan(path)
     for shape in ((60, 512, 512), (300, 512, 512)):
@@ -142,22 +177,56 @@ def larger_inputs(data, path, model, scratch, nnunet):
         )
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--nnunet", type=Path, metavar="VENV", help="an environment with nnunetv2 2.8")
-    parser.add_argument("--scan", default="acdc/patient001/patient001_frame01.nii.gz", help="within CONFORMALSEG_DATA")
-    parser.add_argument("--quick", action="store_true", help="leave out the cine and the large scans")
-    options, data = parser.parse_args(), Path(os.environ["CONFORMALSEG_DATA"])
-    model, path = Model.load(device="cpu"), data / options.scan
-    print(
-        f"{read_scan(path).grid}, {os.cpu_count()} cores\n\n| Work | ConformalSeg | Beside | Ratio |\n|---|---|---|---|"
-    )
+def the_rest(data, path, model, scratch):
+    scan, about = read_scan(path), model.description
+    result = model.bounds(model.predict(scan))
+    row("The report", f"{medians(timed(partial(report_html, result, [scan], '')))[0]:.2f} s")
+    seconds, memory = conformalseg("evaluate", data / "acdc", "--out", scratch / "evaluation")
+    row("`evaluate`, whole process, 60 scans", f"{seconds:.0f} s, {memory:.2f} GB")
+    located = result.masks[0].prediction.classes > 0
+    for name in ("fast-scnn", "condenseunet", "small-unet", "unet"):
+        weights, settings = weights_of(NETWORKS[name](4)), replace(about.network, network=name)
+        predictor = NetworkPredictor(weights, settings, 3, "", torch.device("cpu"))
+        # Random weights find no heart, so they are told where it is, on the network's own grid.
+        with mock.patch.object(Engine, "_located", lambda _, scores: on_grid(scan.layout.apply(located), scores)):
+            (seconds,) = medians(timed(partial(predictor.predict, scan, unwatched)), rounds=1)
+        row(f"One volume with `{name}`, warm", f"{seconds:.2g} s")
+
+
+def on_grid(mask, scores):
+    return ndimage.zoom(mask, np.divide(scores[:, 0].shape, mask.shape), order=0)
+
+
+def report(data, environment, cache=None, scan=SCAN, quick=False):
+    model, path, nnunet = Model.load(device="cpu"), data / scan, None
+    print(f"\n{read_scan(path).grid}, {os.cpu_count()} cores, torch {torch.__version__}")
+    table("Work", "ConformalSeg", "Beside", "Ratio", "Target")
     with tempfile.TemporaryDirectory() as folder:
-        nnunet = options.nnunet and beside_nnunet(options.nnunet, data, path, model, Path(folder))
-        panel(path, model, Path(folder))
-        if not options.quick:
-            larger_inputs(data, path, model, Path(folder), nnunet)
+        scratch = Path(folder)
+        if environment:
+            os.environ |= dict.fromkeys(("nnUNet_raw", "nnUNet_preprocessed", "nnUNet_results"), folder)
+            nnunet = warm_beside_nnunet(environment, data, path, model, scratch, "cpu", 10)
+            process_beside_nnunet(environment, path, scratch)
+        if environment and torch.cuda.is_available():
+            warm_beside_nnunet(environment, data, path, model, scratch, "cuda", 20)
+        else:
+            row("Array to bounds, warm, GPU", "not measured", "", "", "20")
+        trained = "not measured"
+        if cache and torch.cuda.is_available():
+            trained = "{:.0f} s, {} steps, Dice {:.3f}".format(*time_to_target(cache))
+        row("Training to a Dice of 0.90, GPU", trained, "", "", "60 s")
+        panel(path, model, scratch)
+        if not quick:
+            calibrating_beside_mapie(data, model, scratch)
+            larger_inputs(data, path, model, scratch, nnunet)
+            the_rest(data, path, model, scratch)
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--nnunet", type=Path, metavar="VENV", help="an environment with nnunetv2 2.8")
+    parser.add_argument("--cache", type=Path, help="ACDC's prepared cache, to time training on a GPU")
+    parser.add_argument("--scan", default=SCAN, help="within CONFORMALSEG_DATA")
+    parser.add_argument("--quick", action="store_true", help="only nnU-Net and the panel")
+    options = parser.parse_args()
+    report(Path(os.environ["CONFORMALSEG_DATA"]), options.nnunet, options.cache, options.scan, options.quick)

@@ -25,7 +25,7 @@ IMITATED, CALIBRATED, SPLITS = 10, 15, 200
 
 
 def calibrated(model, entries):
-    return replace(model, calibration=calibration_from(entries, model.description, "variance"))
+    return replace(model, calibration=calibration_from(entries, model.description, model.calibration.methods))
 
 
 def of(patients, entries):

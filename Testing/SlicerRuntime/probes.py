@@ -43,7 +43,7 @@ def erase_a_slice(node, key, volume):
 
 
 def answer_dialogs(*answers):
-    """Answer the next modal dialogs: a path for a file dialog, or a row for a list. Keep the timer that is returned."""
+    """Answer the next modal dialogs: a path, a text, or a row of a list. Keep the timer that is returned."""
     timer, waiting = qt.QTimer(), list(answers)
 
     def look():
@@ -51,6 +51,8 @@ def answer_dialogs(*answers):
             answer = waiting.pop(0)
             if isinstance(answer, int):
                 dialog.setTextValue(dialog.comboBoxItems()[answer])
+            elif isinstance(dialog, qt.QInputDialog):
+                dialog.setTextValue(answer)
             else:
                 slicer.util.findChild(dialog, "fileNameEdit").text = str(answer)
             qt.QTimer.singleShot(0, dialog, "1accept()")

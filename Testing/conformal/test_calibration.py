@@ -8,7 +8,9 @@ from sklearn.base import BaseEstimator, RegressorMixin
 
 from ConformalSegLib import InputError
 from ConformalSegLib.conformal.calibration import Calibration
-from ConformalSegLib.conformal.quantities import cine_quantities, volume_quantities
+from ConformalSegLib.conformal.masks import DEFAULT_MASKS
+from ConformalSegLib.conformal.methods import Methods
+from ConformalSegLib.conformal.quantities import cine_quantities, quantities_of, volume_quantities
 from ConformalSegLib.conformal.ranks import conformal_rank, exact
 from ConformalSegLib.conformal.records import Record
 from ConformalSegLib.conformal.volumes import SCALES
@@ -23,12 +25,12 @@ def record(random, phase=None, noise=1.0, rounded=False):
     predicted = np.maximum(true + 3 * noise * np.sqrt(variance) * random.standard_normal(3), 0)
     if rounded:
         true, predicted, variance = true.round(-2), predicted.round(-2), variance * 0
-    scores = noise * random.standard_normal((2, 3, 1)).astype(np.float32)
-    return Record(phase, predicted, variance, true, noise, *scores)
+    scores = noise * random.standard_normal((3, 1, 2)).astype(np.float32)
+    return Record(phase, predicted, variance, true, noise, {DEFAULT_MASKS: scores}, doubt_ml=variance / 2)
 
 
-def calibration(patients, scale="variance"):
-    return Calibration("sha", tuple(patients), np.full(3, 100.0), {}, scale, (0,))
+def calibration(patients, scale="variance", joint=()):
+    return Calibration("sha", tuple(patients), np.full(3, 100.0), {}, Methods(scale, joint=joint), (0,))
 
 
 def covered(patients, quantity, pick, confidence, scale="variance"):
@@ -89,8 +91,37 @@ def test_a_stated_phase_uses_its_own_scores_and_an_unknown_one_the_worst():
     ours, new = calibration(patients), record(random)
     widths = {phase: np.ptp(ours.interval(LV, [replace(new, phase=phase)], exact(0.9))) for phase in ("ED", "ES", None)}
     assert 3 * widths["ED"] < widths["ES"] <= widths[None]
-    (lower, upper), (any_lower, any_upper) = (ours.mask_thresholds(phase, exact(0.8), 0) for phase in ("ED", None))
-    assert (any_lower > lower).all() and (any_upper < upper).all()
+    assert (ours.mask_thresholds(None, exact(0.8), 0) > ours.mask_thresholds("ED", exact(0.8), 0)).all()
+
+
+@pytest.mark.parametrize("phases", [(None,), ("ED", "ES")])
+def test_joint_bounds_hold_together_for_exactly_their_rank(phases):
+    random, level = np.random.default_rng(5), exact(0.8)
+    patients = [tuple(record(random, phase) for phase in phases) for _ in range(21)]
+    intervals = masks = 0
+    for new, scans in enumerate(patients):
+        ours, true_ml = (
+            calibration(patients[:new] + patients[new + 1 :], joint=tuple(NAMES)),
+            np.array([s.true_ml for s in scans]),
+        )
+        ends = {quantity: ours.interval(quantity, scans, level) for quantity in quantities_of(NAMES, len(phases))}
+        intervals += all(lower <= quantity.value(true_ml) <= upper for quantity, (lower, upper) in ends.items())
+        masks += (scans[0].scores[DEFAULT_MASKS][:, 0] <= ours.mask_thresholds(phases[0], level, 0)).all()
+    assert intervals == masks == conformal_rank(20, level)
+
+
+def test_a_patient_with_several_scans_gives_their_worst_score_once():
+    random = np.random.default_rng(6)
+    patients = [tuple(record(random) for _ in range(3)) for _ in range(10)]
+    ours = calibration(patients)
+    alone = calibration([(each,) for patient in patients for each in patient])
+    np.testing.assert_array_equal(
+        ours.interval_scores(LV, [None]), alone.interval_scores(LV, [None]).reshape(10, 3).max(1)
+    )
+    np.testing.assert_array_equal(
+        ours.threshold_scores(DEFAULT_MASKS, None),
+        alone.threshold_scores(DEFAULT_MASKS, None).reshape(10, 3, 3, 1, 2).max(1),
+    )
 
 
 def test_a_patient_counts_once_and_only_for_phases_that_they_have():

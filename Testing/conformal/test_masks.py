@@ -2,19 +2,23 @@ import numpy as np
 import pytest
 
 from ConformalSegLib.conformal.masks import LENIENCIES_PER_MILLE, bounded, mask_scores, thresholds
-from ConformalSegLib.conformal.ranks import exact
+from ConformalSegLib.conformal.ranks import conformal_rank, exact
+from ConformalSegLib.conformal.thresholded import count_scores, counts
+
+KINDS = ["plain", "tied", "often empty", "often full"]
 
 
 def case(random, kind):
+    """Voxel scores, an estimate that does not quite follow them, and the truth."""
     truth = random.random(300) < random.uniform(0.05, 0.6)
     if kind == "often empty" and random.random() < 0.4:
         truth[:] = False
     if kind == "often full" and random.random() < 0.4:
         truth[:] = True
-    log_odds = (2 * truth - 1) * random.uniform(0.5, 3) + random.standard_normal(300)
+    scores = (2 * truth - 1) * random.uniform(0.3, 2) + random.standard_normal(300)
     if kind == "tied":
-        log_odds = np.rint(log_odds).clip(-1, 1)
-    return log_odds.astype(np.float32), truth
+        scores = np.rint(scores).clip(-2, 2)
+    return scores.astype(np.float32), (scores > 0) & (random.random(300) < 0.97), truth
 
 
 def keeps_promise(lower, upper, truth, per_mille):
@@ -22,31 +26,51 @@ def keeps_promise(lower, upper, truth, per_mille):
     return (truth & ~upper).sum() <= allowed and (lower & ~truth).sum() <= allowed
 
 
-@pytest.mark.parametrize("kind", ["plain", "tied", "often empty", "often full"])
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("sides", [1, 2])
 @pytest.mark.parametrize(("patients", "confidence"), [(19, 0.9), (30, 0.9), (9, 0.8), (3, 0.5)])
-def test_masks_cover_at_least_as_promised(kind, patients, confidence):
+def test_masks_cover_at_least_as_promised(kind, sides, patients, confidence):
     random = np.random.default_rng(patients)
     for _ in range(5):
         cases = [case(random, kind) for _ in range(patients + 1)]
-        lower_scores, upper_scores = np.array([mask_scores(*each) for each in cases]).transpose(1, 0, 2)
+        scores = np.array([mask_scores(*each) for each in cases])
         for column in (0, 4, 8, -1):
             covered = 0
-            for new, (log_odds, truth) in enumerate(cases):
-                others = (np.delete(scores[:, column], new) for scores in (lower_scores, upper_scores))
-                lower, upper = bounded(log_odds, log_odds > 0, *thresholds(*others, exact(confidence)))
-                assert not (lower & ~(log_odds > 0)).any() and not ((log_odds > 0) & ~upper).any()
-                covered += keeps_promise(lower, upper, truth, LENIENCIES_PER_MILLE[column])
+            for new, (voxels, estimate, truth) in enumerate(cases):
+                limits = thresholds(np.delete(scores[:, column], new, 0), exact(confidence), sides)
+                lower, upper = bounded(voxels, estimate, *limits)
+                assert not (lower & ~estimate).any() and not (estimate & ~upper).any()
+                held = keeps_promise(lower, upper, truth, LENIENCIES_PER_MILLE[column])
+                assert held == (scores[new, column] <= limits).all()
+                covered += held
             assert covered >= confidence * (patients + 1)
+            if (kind, sides, column) == ("plain", 1, 0):
+                assert covered == conformal_rank(patients, exact(confidence))
 
 
 @pytest.mark.parametrize("kind", ["plain", "tied"])
-def test_a_cases_own_scores_keep_its_promise_and_no_tighter_ones_do(kind):
-    log_odds, truth = case(np.random.default_rng(1), kind)
-    for per_mille, lower, upper in zip(LENIENCIES_PER_MILLE, *mask_scores(log_odds, truth), strict=True):
-        inner, outer = (
-            bounded(log_odds, np.ones_like(truth), lower, 0)[0],
-            bounded(log_odds, ~np.ones_like(truth), 0, upper)[1],
-        )
-        assert keeps_promise(inner, outer, truth, per_mille)
-        assert not keeps_promise(log_odds >= lower, outer, truth, per_mille)
-        assert not keeps_promise(inner, log_odds > upper, truth, per_mille)
+def test_a_cases_own_scores_keep_its_promise_and_no_lower_ones_do(kind):
+    random = np.random.default_rng(1)
+    for voxels, estimate, truth in (case(random, kind) for _ in range(10)):
+        for per_mille, limits in zip(LENIENCIES_PER_MILLE, mask_scores(voxels, estimate, truth), strict=True):
+            assert keeps_promise(*bounded(voxels, estimate, *limits), truth, per_mille)
+            for side in np.flatnonzero(limits > -1e30):
+                lower = limits - np.float32(1e-5) * (np.arange(2) == side)
+                assert not keeps_promise(*bounded(voxels, estimate, *lower), truth, per_mille)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(("patients", "confidence"), [(19, 0.9), (30, 0.9), (9, 0.8)])
+def test_thresholded_volumes_cover_at_least_as_promised(kind, patients, confidence):
+    random = np.random.default_rng(patients)
+    for _ in range(10):
+        cases = [
+            (v, estimate.sum(), truth.sum()) for v, estimate, truth in (case(random, kind) for _ in range(patients + 1))
+        ]
+        scores, covered = np.array([count_scores(*each) for each in cases]), 0
+        for new, (voxels, estimated, true) in enumerate(cases):
+            limits = thresholds(np.delete(scores, new, 0), exact(confidence), 2)
+            fewest, most = counts(voxels, estimated, *limits)
+            assert fewest <= estimated <= most and (fewest <= true <= most) == (scores[new] <= limits).all()
+            covered += fewest <= true <= most
+        assert covered >= confidence * (patients + 1)

@@ -1,13 +1,33 @@
-"""On the volumes that the cardiac model's validation fold predicted (ACDC, CC BY-NC-SA 4.0; see its card)."""
+"""On the volumes that the folds of Benchmarks/targets.py predicted (ACDC, CC BY-NC-SA 4.0; see the model's card)."""
 
+import csv
+from collections import defaultdict
 from pathlib import Path
 
+import numpy as np
 import pytest
-from repeated_splits import patients_in, study
+
+from ConformalSegLib.conformal.methods import Methods
+from ConformalSegLib.conformal.records import Record
+from ConformalSegLib.conformal.volumes import SCALES
+from ConformalSegLib.evaluation.splits import Cohort
+
+NAMES = ["RV", "MYO", "LV"]
 
 
-@pytest.mark.parametrize("confidence", [0.8, 0.9])
-def test_every_measurement_of_a_cine_covers_at_its_nominal_level(confidence):
-    patients = patients_in(Path(__file__).parents[1] / "data/acdc-out-of-fold.csv")
-    coverage, error, _width = study(patients, 9, confidence)
-    assert len(patients) == 14 and (error < 0.015).all() and (abs(coverage - confidence) < 3.5 * error).all()
+@pytest.fixture(scope="module")
+def cohort():
+    patients = defaultdict(list)
+    for row in csv.DictReader((Path(__file__).parents[1] / "data/acdc-out-of-fold.csv").read_text().splitlines()):
+        keys = "volume_ml", "variance_ml", "true_ml", "doubt_ml"
+        sizes = {key: np.array([float(row[f"{name}_{key}"]) for name in NAMES]) for key in keys}
+        patients[row["patient"]].append(Record(row["phase"], **sizes, strangeness=0, scores={}))
+    return Cohort(NAMES, np.full(3, 120.0), tuple(map(tuple, patients.values())), {})
+
+
+@pytest.mark.parametrize("scale", SCALES)
+@pytest.mark.parametrize("confidence", [0.8, 0.9, 0.95])
+def test_every_measurement_of_a_cine_covers_at_its_nominal_level(cohort, scale, confidence):
+    outcomes = [statement.study(confidence, 39) for statement in cohort.volumes(Methods(scale))]
+    assert len(cohort.patients) == 69 and len(outcomes) == 10
+    assert all(abs(each.coverage - confidence) < 3.5 * each.error < 0.02 for each in outcomes)

@@ -4,14 +4,7 @@ import numpy as np
 import pytest
 
 from ConformalSegLib import InputError
-from ConformalSegLib.conformal.ranks import (
-    conformal_rank,
-    each_side,
-    exact,
-    high_quantile,
-    low_quantile,
-    patients_needed,
-)
+from ConformalSegLib.conformal.ranks import conformal_rank, exact, high_quantile, highest_percent, patients_needed
 
 
 @pytest.mark.parametrize(
@@ -21,12 +14,15 @@ def test_the_rank_is_exact_where_floats_round_up(patients, confidence, rank):
     assert conformal_rank(patients, exact(confidence)) == rank
 
 
-def test_patients_needed_is_the_first_count_with_a_rank():
-    for confidence in (Fraction(percent, 100) for percent in range(1, 100)):
-        needed = patients_needed(confidence)
-        assert conformal_rank(needed, confidence) <= needed
-        assert conformal_rank(needed - 1, confidence) > needed - 1
-    assert [patients_needed(each_side(exact(confidence))) for confidence in (0.9, 0.95)] == [19, 39]
+@pytest.mark.parametrize("sides", [1, 2])
+def test_patients_needed_is_the_first_count_with_a_rank(sides):
+    for percent in range(1, 100):
+        confidence = Fraction(percent, 100)
+        needed = patients_needed(confidence, sides)
+        assert conformal_rank(needed, confidence, sides) <= needed
+        assert conformal_rank(needed - 1, confidence, sides) > needed - 1
+        assert highest_percent(needed - 1, sides) < percent <= highest_percent(needed, sides)
+    assert [patients_needed(exact(confidence), 2) for confidence in (0.9, 0.95)] == [19, 39]
 
 
 @pytest.mark.parametrize("patients", [9, 10, 19, 30, 57])
@@ -35,8 +31,7 @@ def test_coverage_of_an_untied_score_is_k_over_n_plus_one(patients, confidence):
     """Each of n + 1 exchangeable patients is the new one in turn, so the share is exact."""
     scores, level = np.random.default_rng(patients).standard_normal(patients + 1), exact(confidence)
     below = sum(new <= high_quantile(np.delete(scores, index), level) for index, new in enumerate(scores))
-    above = sum(new >= low_quantile(np.delete(scores, index), level) for index, new in enumerate(scores))
-    assert below == above == conformal_rank(patients, level)
+    assert below == conformal_rank(patients, level)
 
 
 def test_coverage_over_fresh_draws_is_k_over_n_plus_one():

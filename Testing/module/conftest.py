@@ -21,7 +21,7 @@ def widget(application, monkeypatch):
     raised = []
     monkeypatch.setattr(sys, "excepthook", lambda *error: (raised.append(error[1]), sys.__excepthook__(*error)))
     widget = application[0]
-    widget.panel._list_models("phantom")
+    widget.panel.inputs.list_models("phantom")
     widget.enter()
     for confidence in (89, 90):
         widget.ui.confidenceSlider.value, widget.ui.leniencySlider.value = confidence, 8

@@ -20,7 +20,7 @@ def own_data_folder(widget):
     yield
     widget.ui.correctedBox.checked = False
     shutil.rmtree(models.data_folder(), ignore_errors=True)
-    widget.panel._list_models("phantom")
+    widget.panel.inputs.list_models("phantom")
 
 
 def drawn(volume, voxels, name="Fluid"):

@@ -18,6 +18,7 @@ from ConformalSegLib.io.images import read_image
 from ConformalSegLib.overlap import dice
 from ConformalSegLib.phantom import make_phantom
 from ConformalSegLib.training.patches import Patches
+from ConformalSegLib.training.recipes import Recipe
 
 QUICK = ["--preset", "phantom", "--steps", "40", "--device", "cpu"]
 
@@ -130,7 +131,9 @@ def test_patches_keep_image_and_label_together():
     label = np.zeros(scan.voxels.shape, np.uint8)
     label[:, 20:50, 10:35] = 1
     scan.voxels[:] = 1000 * label.astype(int) + scan.voxels // 50
-    images, targets = Patches([(scan, label)], 2, 1.0, 48, torch.device("cpu")).draw(32, np.random.default_rng(0))
+    images, targets = Patches([(scan, label)], 2, Recipe(1.0, 48), torch.device("cpu")).draw(
+        32, np.random.default_rng(0)
+    )
     assert targets[:, 1].mean() > 0.2
     torch.testing.assert_close(images[:, 1], targets[:, 1], atol=0.03, rtol=0)
     torch.testing.assert_close(targets.sum(1), torch.ones(32, 48, 48))

@@ -1,0 +1,108 @@
+"""`evaluate`: how accurate a model is on labelled cases, and whether its promise holds."""
+
+import contextlib
+import math
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ConformalSegLib.calibrating import predicted
+from ConformalSegLib.cases import CORRECTED, Case
+from ConformalSegLib.conformal.masks import leniency_index
+from ConformalSegLib.conformal.methods import Methods
+from ConformalSegLib.conformal.ranks import exact
+from ConformalSegLib.errors import InputError
+from ConformalSegLib.evaluation import accuracy, promise
+from ConformalSegLib.evaluation.accuracy import Row
+from ConformalSegLib.evaluation.measuring import Measured, measure
+from ConformalSegLib.evaluation.page import page_html
+from ConformalSegLib.evaluation.splits import SPLITS, Cohort, calibrating_of
+from ConformalSegLib.files import parsing, read_json, replacing, write_json
+from ConformalSegLib.io.tables import write_table
+from ConformalSegLib.model import DEFAULT_CONFIDENCE, DEFAULT_LENIENCY, Model
+from ConformalSegLib.result import SYNTHETIC
+from ConformalSegLib.scan import Scan
+
+FORMAT = 1
+FILES = METRICS, TABLE, PAGE = "metrics.json", "metrics.csv", "evaluation.html"
+
+
+def evaluate(
+    model: Model,
+    labelled: Iterable[tuple[Case, Scan, np.ndarray]],
+    out: Path,
+    confidence: float = DEFAULT_CONFIDENCE,
+    leniency: float = DEFAULT_LENIENCY,
+) -> Row:
+    """Write the three FILES, in place of an earlier evaluation's, and return the content of metrics.json."""
+    exact(confidence)
+    leniency_index(leniency)
+    _require_ours(out)
+    cases = []
+    for case, scan, prediction, truth in predicted(model, labelled):
+        result = model.bounds(prediction, confidence, leniency) if model.calibration else None
+        cases.append(measure(case, scan, prediction, truth, model.description, result))
+    metrics = metrics_of(model, cases, confidence, leniency)
+    page, stored = page_html(metrics, cases), _plain(metrics)
+    write_json(out / METRICS, stored)
+    write_table(out / TABLE, [accuracy.case_row(case, metrics["structures"]) for case in cases])
+    with replacing(out / PAGE) as temporary:
+        temporary.write_text(page, "utf-8")
+    return stored
+
+
+def metrics_of(model: Model, cases: Sequence[Measured], confidence: float, leniency: float) -> Row:
+    about, calibration, entries = model.description, model.calibration, [case.entry for case in cases]
+    cohort = Cohort.of(cases, about)
+    own = len({entry.patient for entry in entries if calibration and entry.fingerprint in calibration.scans})
+    refused = sum(case.intervals[0].lower is None for case in cases if case.intervals)
+    notes = {
+        SYNTHETIC: about.synthetic,
+        "The model is not calibrated, so it has no bounds of its own to test.": not calibration,
+        f"{own} of the patients calibrated this model, so they are no test of its own calibration.": own,
+        f"{refused} of the scans are not applicable. They count in all but the model's own coverage.": refused,
+        "These labels were corrected from an estimate, so they flatter it.": entries[0].origin == CORRECTED,
+    }
+    return {
+        "format": FORMAT,
+        "model": {"title": about.title, "sha256": about.sha256},
+        "structures": about.structure_names,
+        "cases": len(cases),
+        "patients": len(cohort.patients),
+        "confidence": confidence,
+        "leniency": leniency,
+        "notes": [text for text, applies in notes.items() if applies],
+        "mean_dice": np.mean([case.dice for case in cases]),
+        "accuracy": list(accuracy.accuracy(cases, about.structure_names)),
+        "own_calibration": list(promise.own_coverage(model, entries, confidence, leniency)) if calibration else [],
+        "splits": {
+            "count": SPLITS,
+            "calibrating": calibrating_of(len(cohort.patients)),
+            "rows": list(promise.over_splits(cohort, model, confidence)),
+            "by_group": list(promise.by_group(cohort, calibration.methods if calibration else Methods(), confidence)),
+        },
+        "uncertainty": accuracy.uncertainty(cases),
+    }
+
+
+def _require_ours(out: Path) -> None:
+    if out.exists() and not out.is_dir():
+        raise InputError(f"{out} is a file. Give a folder.")
+    with contextlib.suppress(InputError), parsing(out):
+        if read_json(out / METRICS).keys() >= {"format", "own_calibration"}:
+            return
+    if foreign := [name for name in FILES if (out / name).exists()]:
+        raise InputError(f"{out / foreign[0]} exists and is not part of an earlier evaluation. Choose another folder.")
+
+
+def _plain(value: Any) -> Any:
+    """As JSON has it: what is undefined or unbounded is null."""
+    if isinstance(value, dict):
+        return {key: _plain(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return list(map(_plain, value))
+    if isinstance(value, float | np.floating):
+        return round(float(value), 6) if math.isfinite(value) else None
+    return value

@@ -1,0 +1,63 @@
+"""Save an example of each stored format, made from coarse phantoms, in a new folder beside this file.
+
+Run it once for each release that changes a format, and never again for that folder. Usage: make.py FOLDER
+"""
+
+import sys
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+sys.path[:0] = [str(ROOT / folder) for folder in (".", "ConformalSeg", "Testing", "Testing/SlicerRuntime")]
+
+from makers import COARSE, coarse_cases  # noqa: E402
+
+from ConformalSegLib import Model, read_cases, read_scan  # noqa: E402
+from ConformalSegLib.cli import main  # noqa: E402
+from ConformalSegLib.io.images import write_image  # noqa: E402
+from ConformalSegLib.phantom import make_phantom  # noqa: E402
+from ConformalSegLib.site_set import SiteSet  # noqa: E402
+from ConformalSegLib.training.cache import prepare  # noqa: E402
+from ConformalSegLib.training.recipes import Preset, Recipe  # noqa: E402
+from ConformalSegLib.training.run import Training  # noqa: E402
+
+NEW_SEED = 7100
+
+
+def make(out, scratch):
+    import runtime
+
+    seeds, split = range(7000, 7032), lambda seed: "train" if seed < 7012 else "calibration"
+    coarse_cases(scratch, seeds, split=split, prediction="{}_bright.nii".format).rename(scratch / "outside.csv")
+    coarse_cases(scratch, seeds, split=split)
+    preset = Preset(Recipe(9.0, 32, "tiny-unet", steps=200), {}, one_component=True, synthetic=True)
+    cache = prepare(read_cases(scratch / "cases.csv"), scratch / "cache", labels={"fluid": 1})
+    Training(cache, preset, scratch / "model", "cpu").final()
+    for cases, name, *model in (("cases", "model", "--model", scratch / "model"), ("outside", "outside-model")):
+        options = [scratch / f"{cases}.csv", "--out", out / name, "--labels", "fluid=1", *model]
+        assert main(["calibrate", *map(str, options)]) == 0
+
+    model, scan = Model.load(out / "model", "cpu"), make_phantom(NEW_SEED, *COARSE)[0]
+    write_image(out / "scan.nii.gz", scan.voxels, scan.grid)
+    write_image(out / "bright.nii.gz", (scan.voxels > 600).astype("uint8"), scan.grid)
+    for name, *more in (("",), ("outside-", "--prediction", out / "bright.nii.gz")):
+        options = [out / "scan.nii.gz", "--model", out / f"{name}model", "--out", out / f"{name}result", *more]
+        assert main(["predict", *map(str, options), "--leniency", "0.01"]) == 0
+        (out / f"{name}result/report.html").write_text("")  # it is never read back
+    model.predict(scan).save(out / "prediction.npz", compact=True)
+    for seed in range(7200, 7204):
+        scan, fluid = make_phantom(seed, *COARSE)
+        SiteSet(out / "site", model.description).add(str(seed), "independent", scan, model.predict(scan), fluid)
+
+    widget, _view = runtime.start(scratch)
+    import slicer
+
+    from ConformalSegApp.scans import add_scan
+
+    widget.logic.run(add_scan(read_scan(out / "scan.nii.gz"), "scan"), out / "model", leniency=0.01)
+    assert slicer.mrmlScene.WriteToMRB(str(out / "scene.mrb"))
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        make(Path(__file__).resolve().parent / sys.argv[1], Path(folder))

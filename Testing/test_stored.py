@@ -1,0 +1,69 @@
+"""What each release saved must keep opening, and keep its meaning. `stored/make.py` made the examples."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+from makers import COARSE, STORED, coarse_cases, figures
+
+from ConformalSegLib import Model, Prediction, read_scan
+from ConformalSegLib.io.images import read_image
+from ConformalSegLib.io.results import stored_result
+from ConformalSegLib.phantom import make_phantom
+from ConformalSegLib.scoring import coverage
+from ConformalSegLib.site_set import SiteSet
+
+pytestmark = pytest.mark.parametrize("saved", sorted(STORED.glob("[0-9]*")), ids=lambda path: path.name)
+
+
+def assert_as_saved(result, folder, tolerance):
+    stored = stored_result(folder)
+    assert result.to_json()["model"] == stored["model"]
+    expected = [stored["measurements"]["fluid_volume"][key] for key in ("value", "lower", "upper")]
+    np.testing.assert_allclose(figures(result)[0], expected, tolerance)
+    for side in ("lower", "upper"):
+        expected = read_image(folder / f"fluid_{side}.nii.gz").voxels
+        assert (getattr(result.masks[0], side)["fluid"] != expected).sum() <= 2 * tolerance * expected.sum()
+
+
+def test_a_model_gives_the_result_that_it_gave(saved):
+    model = Model.load(saved / "model", "cpu")
+    prediction = model.predict(read_scan(saved / "scan.nii.gz"))
+    assert_as_saved(model.bounds(prediction, 0.9, 0.01), saved / "result", 0.01)  # a CPU may use bfloat16
+    assert_as_saved(model.bounds(Prediction.load(saved / "prediction.npz"), 0.9, 0.01), saved / "result", 1e-3)
+    np.testing.assert_allclose(prediction.log_odds, Prediction.load(saved / "prediction.npz").log_odds, 0.03, 0.2)
+
+
+def test_a_model_for_another_tool_gives_the_result_that_it_gave(saved):
+    model = Model.load(saved / "outside-model")
+    prediction = model.predict(read_scan(saved / "scan.nii.gz"), outside=saved / "bright.nii.gz")
+    assert_as_saved(model.bounds(prediction, 0.9, 0.01), saved / "outside-result", 1e-6)
+
+
+def test_a_result_is_replaced_in_place(saved, tmp_path, cli):
+    out = shutil.copytree(saved / "result", tmp_path / "result")
+    assert cli("predict", saved / "scan.nii.gz", "--model", saved / "model", "--out", out)[0] == 0
+    assert json.loads((out / "result.json").read_text())["leniency"] == 0.05
+
+
+def test_a_sites_cases_are_kept_monitored_and_calibrated_on_with_new_ones(saved, tmp_path, cli):
+    model, (scan, truth) = Model.load(saved / "model", "cpu"), make_phantom(7400, *COARSE)
+    site = SiteSet(shutil.copytree(saved / "site", tmp_path / "site"), model.description)
+    site.add("new", "independent", scan, model.predict(scan), truth)
+    assert [entry.patient for entry in site.entries()] == ["7200", "7201", "7202", "7203", "new"]
+    assert coverage(model, site.entries(), 0.9)[0].patients >= 3
+    assert (
+        cli(
+            "calibrate",
+            coarse_cases(tmp_path, range(7410, 7420)),
+            "--model",
+            saved / "model",
+            "--out",
+            tmp_path / "again",
+        )[0]
+        == 0
+    )
+    for number, source in enumerate((model, Model.load(tmp_path / "again"))):
+        result = site.calibrate(source, tmp_path / f"local{number}", "independent").bounds(model.predict(scan), 0.6)
+        assert result.calibration_patients == 5 and result.masks[0].upper
