@@ -19,20 +19,8 @@ from ConformalSegLib.phantom import make_phantom
 
 STORED = Path(__file__).parent / "stored"
 COARSE = (10, 32, 30), (18, 9, 9)  # shape and spacing of the phantoms that the models in STORED know
-QUICK_TRAINING = [
-    "--network",
-    "tiny-unet",
-    "--loss",
-    "ce-dice",
-    "--optimiser",
-    "muon",
-    "--learning-rate",
-    "0.02",
-    "--steps",
-    "100",
-    "--batch",
-    "4",
-]
+QUICK_TRAINING = ["--network", "tiny-unet", "--loss", "ce-dice", "--optimiser", "muon", "--learning-rate", 0.02]
+QUICK_TRAINING += ["--steps", 100, "--batch", 4]
 LPS_RAS = np.diag([-1.0, -1, 1, 1])
 ORIENTATIONS = list(itertools.product(itertools.permutations(range(3)), itertools.product((False, True), repeat=3)))
 

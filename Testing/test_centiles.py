@@ -51,7 +51,7 @@ def test_an_ambiguous_age_is_refused(text):
 
 
 def test_limits_lie_between_the_rows_and_never_beyond_them(table):
-    centiles = read_centiles(table("My table\n\nWeeks;Low (mL);High (mL);Source\n30;200,0;1300 mL\n20;100;300;A\n"))
+    centiles = read_centiles(table("My table\n\nWeeks;Low (mL);High (mL);Source\n30;200,0;1 300 mL\n20;100;300;A\n"))
     assert centiles.at("25") == centiles.at(25) == NormalRange(25, 150, 800, "A")
     for age in ("30+1", 19.9, float("nan")):
         with pytest.raises(InputError, match="runs from 20 to 30"):

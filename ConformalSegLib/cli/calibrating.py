@@ -21,6 +21,7 @@ from ConformalSegLib.cli.options import (
 )
 from ConformalSegLib.conformal.masks import DEFAULT_MASKS, MASK_METHODS
 from ConformalSegLib.conformal.methods import VOLUME_METHODS
+from ConformalSegLib.conformal.ranks import highest_percent
 from ConformalSegLib.conformal.volumes import DEFAULT_SCALE
 from ConformalSegLib.description import CARD, DESCRIPTION, OUTSIDE_KINDS
 from ConformalSegLib.errors import InputError
@@ -78,7 +79,10 @@ def calibrate(options: Namespace) -> None:
     chosen = calibrating.of_origin(calibrating.calibration_cases(cases, model.description), _origin(options))
     entries = calibrating.scored(model, _labelled(model, cases, chosen, options))
     model = calibrating.write_calibrated(model, entries, options.out, methods)
-    print(f"Calibrated on {len(model.require_calibration().patients)} patients. See {options.out / CARD}")
+    calibration = model.require_calibration()
+    highest = highest_percent(len(calibration.patients), methods.interval_sides)
+    print(f"Calibrated on {len(calibration.patients)} patients, which supports a confidence of up to {highest}%.")
+    print(f"See {options.out / CARD}")
 
 
 def monitor(options: Namespace) -> None:

@@ -2,6 +2,8 @@
 
 import sys
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from tqdm import tqdm
@@ -16,6 +18,7 @@ from ConformalSegLib.io.centiles import read_centiles
 from ConformalSegLib.io.results import REPORT, write_result
 from ConformalSegLib.io.scans import read_scan
 from ConformalSegLib.model import Model
+from ConformalSegLib.prediction import CinePrediction, Prediction, Progress
 
 
 def add_commands(commands: Commands) -> None:
@@ -53,6 +56,13 @@ def _add_model_options(parser: ArgumentParser) -> None:
     add_device(parser)
 
 
+@contextmanager
+def _progress_bar(steps: int, delay: float) -> Iterator[Progress]:
+    """It appears only if the work takes longer than `delay` seconds."""
+    with tqdm(total=steps, desc="Segmenting", delay=delay) as bar:
+        yield lambda done: bar.update(int(done * steps + 1e-9) - bar.n)
+
+
 def demo(options: Namespace) -> None:
     """Segment a synthetic phantom, and compare the interval with its true volume."""
     from ConformalSegLib.phantom import SAMPLE_SEED, make_phantom
@@ -80,13 +90,18 @@ def predict(options: Namespace) -> None:
     if len(outside := options.prediction or [None] * len(scans)) != len(scans):
         raise InputError("Give --prediction once for each scan.")
     model.check(options.confidence, options.leniency, options.phase, cine=bool(options.es) or scans[0].is_cine)
-    prediction = (
-        model.predict_pair(scans[0], scans[1], outside=outside)
-        if options.es
-        else model.predict(
-            scans[0], options.phase, ed_frame=options.ed_frame, es_frame=options.es_frame, outside=outside[0]
-        )
-    )
+    with _progress_bar(100, delay=3) as progress:
+        if options.es:
+            prediction: Prediction | CinePrediction = model.predict_pair(scans[0], scans[1], progress, outside)
+        else:
+            prediction = model.predict(
+                scans[0],
+                options.phase,
+                ed_frame=options.ed_frame,
+                es_frame=options.es_frame,
+                outside=outside[0],
+                progress=progress,
+            )
     result = model.bounds(prediction, options.confidence, options.leniency, normal)
     write_result(result, options.out, *scans, dicom=options.dicom)
     print(f"{result}\nSee {options.out / REPORT}")
@@ -95,11 +110,7 @@ def predict(options: Namespace) -> None:
 def batch(options: Namespace) -> int:
     """Run `predict` on many cases, and gather their figures in results.csv."""
     model, cases = Model.load(options.model, options.device), read_cases(options.cases).cases
-    with tqdm(total=len(cases), desc="Segmenting", delay=1) as bar:
-
-        def progress(done: float) -> None:
-            bar.update(int(done * len(cases) + 1e-9) - bar.n)
-
+    with _progress_bar(len(cases), delay=1) as progress:
         rows = cohort.batch(
             model,
             cases,

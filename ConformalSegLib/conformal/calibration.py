@@ -14,7 +14,7 @@ from ConformalSegLib.conformal import masks, thresholded, volumes
 from ConformalSegLib.conformal.geometry import GEOMETRY
 from ConformalSegLib.conformal.methods import Methods
 from ConformalSegLib.conformal.quantities import Quantity, quantities_of
-from ConformalSegLib.conformal.ranks import high_quantile, highest_percent, patients_needed
+from ConformalSegLib.conformal.ranks import highest_percent, patients_needed
 from ConformalSegLib.conformal.records import Record, Sizes
 from ConformalSegLib.errors import InputError
 from ConformalSegLib.files import check_format, sha256_of
@@ -84,8 +84,9 @@ class Calibration:
         if self.methods.thresholded and len(quantity.inputs) == 1:
             ends = np.array([scan.counted_ml for scan in scans])
             return quantity.value(ends[..., 0]), quantity.value(ends[..., 1])
-        radius = high_quantile(self.interval_scores(quantity, [scan.phase for scan in scans]), confidence)
-        lower, upper = volumes.interval(quantity, *self.estimate(quantity, scans), radius)
+        lower, upper = volumes.interval(
+            quantity, *self.estimate(quantity, scans), self._limits(quantity, scans, confidence)
+        )
         return float(lower), float(upper)
 
     def covers(self, quantity: Quantity, records: Sequence[Record], confidence: Fraction) -> bool:
@@ -94,11 +95,19 @@ class Calibration:
             ((scan, structure),), name = quantity.inputs, thresholded.THRESHOLDED
             limits = masks.thresholds(self.threshold_scores(name, records[scan].phase), confidence, 2)
             return bool((records[scan].scores[name] <= limits)[structure].all())
-        scores = self.interval_scores(quantity, [record.phase for record in records])
-        return bool(self._score(quantity, records) <= high_quantile(scores, confidence))
+        return bool((self._score(quantity, records) <= self._limits(quantity, records, confidence)).all())
+
+    def _limits(self, quantity: Quantity, scans: Sequence[Sizes], confidence: Fraction) -> np.ndarray:
+        phases = [scan.phase for scan in scans]
+        return volumes.limits(self.interval_scores(quantity, phases), confidence, self.is_centred(phases))
+
+    def is_centred(self, phases: Sequence[str | None]) -> bool:
+        """The worst of several errors has no sign to centre on."""
+        one_each = len(phases) > 1 or all(len(patient) == 1 for patient in self.for_phase(phases[0]))
+        return self.methods.scale in volumes.CENTRED and one_each and not self.methods.joint
 
     def interval_scores(self, quantity: Quantity, phases: Sequence[str | None]) -> np.ndarray:
-        """One for each patient: their worst."""
+        """[patient, side]: each one's worst."""
         family = quantities_of(self.methods.joint, len(phases)) if self.methods.joint else [quantity]
         return np.max([self._scores(each, tuple(phases)) for each in family], 0)
 
@@ -108,13 +117,15 @@ class Calibration:
         def scores(quantity: Quantity, phases: tuple[str | None, ...]) -> np.ndarray:
             if len(phases) > 1:
                 return np.array([self._score(quantity, pair) for pair in self.pairs()])
-            return np.array([max(self._score(quantity, [r]) for r in patient) for patient in self.for_phase(phases[0])])
+            return np.array(
+                [np.max([self._score(quantity, [r]) for r in each], 0) for each in self.for_phase(phases[0])]
+            )
 
         return scores
 
-    def _score(self, quantity: Quantity, records: Sequence[Record]) -> float:
+    def _score(self, quantity: Quantity, records: Sequence[Record]) -> np.ndarray:
         value, scale = self.estimate(quantity, records)
-        return volumes.score(value, quantity.value(np.array([record.true_ml for record in records])), scale)
+        return volumes.scores(value, quantity.value(np.array([record.true_ml for record in records])), scale)
 
     def threshold_scores(self, method: str, phase: str | None) -> np.ndarray:
         """[patient, structure, ..., side]: each patient's worst."""

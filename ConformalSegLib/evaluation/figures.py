@@ -54,7 +54,7 @@ def bland_altman(cases: Sequence[Measured], names: Sequence[str]) -> Figure:
 
 
 def coverage_and_width(rows: Sequence[Row]) -> Figure:
-    """Coverage is the mean over structures and phases, and width their geometric mean."""
+    """Both are means over the structures and phases."""
     figure, ((left, right),) = _panels(1, 2, 4.2)
     lines: dict[tuple[str, float | None], dict[float, list[Row]]] = defaultdict(lambda: defaultdict(list))
     for row in rows:
@@ -71,7 +71,7 @@ def coverage_and_width(rows: Sequence[Row]) -> Figure:
             look = {"color": _colour(leniencies.index(leniency)), "label": f"{method}, {percent(leniency)}"}
             look |= {"marker": "x", "linestyle": "--"} if methods.index(method) else {"marker": "o"}
         left.plot(list(points), [np.mean([row["coverage"] for row in each]) for each in points.values()], **look)
-        right.plot(list(points), [stats.gmean([row["width"] for row in each]) for each in points.values()], **look)
+        right.plot(list(points), [np.mean([row["width"] for row in each]) for each in points.values()], **look)
     left.axline((0.5, 0.5), slope=1, **GUIDE)
     left.set(xlabel="Nominal confidence", ylabel="Empirical coverage")
     right.set(xlabel="Nominal confidence", ylabel="Interval width (mL)", ylim=(0, None))

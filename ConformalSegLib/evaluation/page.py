@@ -19,7 +19,7 @@ body { font: 14px/1.45 sans-serif; max-width: 1000px; margin: 1.5em auto; paddin
 h1 { font-size: 22px } h2 { font-size: 18px; margin-top: 1.8em } h3 { font-size: 15px; margin-bottom: 0 }
 table { border-collapse: collapse; width: 100%; margin: .6em 0 }
 th, td { padding: 2px 8px; border-bottom: 1px solid #ddd; text-align: right }
-td:first-child, th:first-child { text-align: left }
+td:first-child, th:first-child { text-align: left; white-space: nowrap }
 img { width: 100% } footer { color: #555; margin-top: 2em }
 """
 MEASURES = {
@@ -118,7 +118,7 @@ def _splits(metrics: Row) -> Iterator[str]:
         f"The patients are split {splits['count']} times: {splits['calibrating']} calibrate, and the rest are tested. "
         "This tests the methods, not the model's stored calibration. "
         "A line ends where so few patients support no bound. "
-        "Coverage is the mean over structures and phases, and width their geometric mean.",
+        "The figures show means over the structures and phases.",
     )
     for bound, title in (("volume", "Volume intervals"), ("masks", "Masks, by method and leniency")):
         if rows := [row for row in splits["rows"] if row["bound"] == bound]:

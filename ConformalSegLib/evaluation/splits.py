@@ -42,7 +42,8 @@ class Statement:
     patients: list[Patient]
     scores: np.ndarray  # [patient, side]
     sides: int
-    widths: Callable[[np.ndarray], np.ndarray]  # from thresholds [split, side] to [split, patient]
+    limits: Callable[[np.ndarray, Fraction], np.ndarray]  # from scores [patient, split, side] to [split, side]
+    widths: Callable[[np.ndarray], np.ndarray]  # from those to [split, patient]
 
     def study(self, confidence: float | Fraction, calibrating: int | None = None) -> Outcome | None:
         """None if there are too few patients for this confidence."""
@@ -51,7 +52,7 @@ class Statement:
         if not patients_needed(level, self.sides) <= calibrating < count:
             return None
         seen, new = np.split(orders(count), [calibrating], axis=1)
-        limits = masks.thresholds(self.scores[seen.T], level, self.sides)
+        limits = self.limits(self.scores[seen.T], level)
         covered = (self.scores[new] <= limits[:, None]).all(-1)
         tested = np.maximum(np.bincount(new.ravel(), minlength=count), 1)
         return Outcome(
@@ -116,7 +117,16 @@ class Cohort:
             for number, name in enumerate(self.names):
                 reach = np.array([self.measured[patient[0]].reach_ml[method][number] for patient in patients])
                 own = scores[:, number] if leniency is None else scores[:, number, leniency]
-                yield Statement(titled(name, phase), "mL", number, patients, own, sides, partial(_reached, reach))
+                yield Statement(
+                    titled(name, phase),
+                    "mL",
+                    number,
+                    patients,
+                    own,
+                    sides,
+                    partial(masks.thresholds, sides=sides),
+                    partial(_reached, reach),
+                )
 
 
 def titled(name: str, phase: str | None) -> str:
@@ -137,7 +147,8 @@ def _scaled(calibration: Calibration, quantity: Quantity, phases: Sequence[str |
         quantity.unit,
         quantity.inputs[0][1] if single else None,
         patients,
-        calibration.interval_scores(quantity, phases)[:, None],
+        calibration.interval_scores(quantity, phases),
         1,
-        lambda limits: np.ptp(volumes.interval(quantity, values, scales, limits), axis=0),
+        partial(volumes.limits, centred=calibration.is_centred(phases)),
+        lambda limits: np.ptp(volumes.interval(quantity, values, scales, limits[:, None]), axis=0),
     )

@@ -65,7 +65,8 @@ def number(cells: Mapping[str, str], column: str) -> float | None:
     text = cells.get(column, "")
     if text.upper() in ("", "NA", "N/A", "NAN", "NULL", "-"):
         return None
-    if not (match := re.fullmatch(rf"\+?(\d+(?:[.,]\d*)?(?:e[+-]?\d\d?)?)\s*(?:{column[-2:]})?", text.lower())):
+    joined = re.sub(r"(?<=\d)\s(?=\d{3}\b)", "", text.lower())  # thousands can be set off by a space
+    if not (match := re.fullmatch(rf"\+?(\d+(?:[.,]\d*)?(?:e[+-]?\d\d?)?)\s*(?:{column[-2:]})?", joined)):
         raise InputError(f"{column} is {text!r}, which is not a number.")
     return float(match[1].replace(",", "."))
 

@@ -3,7 +3,9 @@
 Usage: tightness.py CACHE MODEL.training, after `conformalseg train CACHE --out MODEL --folds N`.
 """
 
+import itertools
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -23,55 +25,62 @@ CONFIDENCES = 0.8, 0.9, 0.95
 MASK_TARGETS = {0: 0.7, 0.01: 0.9, 0.05: 0.9}
 
 
-def stored_predictions(cache, work):
+def stored_predictions(cache, fold):
     by_file = {case.file: case for case in cache.cases}
-    for path in sorted(work.glob("fold-*/predictions/*.npz")):
+    for path in sorted(fold.glob("predictions/*.npz")):
         case = by_file[path.name]
         scan, truth = cache.read(case)
         yield Case(case.patient, path, case.phase), scan, Prediction.load(path), truth
 
 
-def cohort_of(cache_folder, work):
-    about = Model.load(min(work.glob("fold-*/model"))).description
-    return Cohort.of([measure(*each, about) for each in stored_predictions(Cache.load(cache_folder), work)], about)
-
-
-def figures(statements):
-    """The geometric mean of the widths at 90%; and at each confidence, the mean coverage and the worst shortfall."""
-    statements, coverages = list(statements), []
-    for confidence in CONFIDENCES:
-        outcomes = [statement.study(confidence, COVERAGE_FROM) for statement in statements]
-        shortfall = max((confidence - each.coverage) / max(each.error, 1e-9) for each in outcomes)
-        coverages.append((np.mean([each.coverage for each in outcomes]), shortfall))
-    widths = [each.study(0.9, WIDTHS_FROM).width for each in statements if each.structure is not None]
-    return gmean(widths), coverages
+def cohorts_of(cache, work):
+    """One for each fold's network, and one of all the patients."""
+    folds = sorted(path.parent for path in work.glob("fold-*/out-of-fold.csv"))
+    about = Model.load(folds[0] / "model").description
+    measured = [[measure(*each, about) for each in stored_predictions(cache, fold)] for fold in folds]
+    return [Cohort.of(cases, about) for cases in measured], Cohort.of([c for cases in measured for c in cases], about)
 
 
 def report(cache_folder, work):
-    cohort = cohort_of(cache_folder, work)
-    dice = np.mean([each.dice for each in cohort.measured.values()], 0)
-    each = ", ".join(f"{name} {value:.3f}" for name, value in zip(cohort.names, dice, strict=True))
-    print(f"\n{len(cohort.patients)} patients out of fold. Mean Dice {dice.mean():.3f} ({each}).")
-    table("Method", "Width at 90% (mL)", "Of the poster's", "Target", *(f"Coverage at {c:.0%}" for c in CONFIDENCES))
+    """A real calibration has one network, with one bias, so widths are taken within the folds where those are large."""
+    folds, pooled = cohorts_of(Cache.load(cache_folder), work)
+    folds = folds if all(len(fold.patients) > WIDTHS_FROM for fold in folds) else [pooled]
+    dice = np.mean([each.dice for each in pooled.measured.values()], 0)
+    each = ", ".join(f"{name} {value:.3f}" for name, value in zip(pooled.names, dice, strict=True))
+    print(f"\n{len(pooled.patients)} patients out of fold. Mean Dice {dice.mean():.3f} ({each}).")
+    table("Method", "Width (mL)", "Of the poster's", "Target", "Folds pooled", *(f"At {c:.0%}" for c in CONFIDENCES))
     shortfalls = []
 
-    def rows(methods, baseline, default, target):
-        for title, (width, coverages) in methods.items():
-            ratio, aim = f"{width / methods[baseline][0]:.2f}", str(target) if title == default else ""
-            row(title, f"{width:.4g}", ratio, aim, *(f"{mean:.3f}" for mean, _ in coverages))
-            shortfalls.extend(shortfall for _, shortfall in coverages)
+    def width(statements_of, cohorts):
+        statements = (each for cohort in cohorts for each in statements_of(cohort) if each.structure is not None)
+        return gmean([each.study(0.9, WIDTHS_FROM).width for each in statements])
 
-    volumes = {f"`{scale}`": figures(cohort.volumes(Methods(scale))) for scale in VOLUME_METHODS}
-    volumes["`--joint`"] = figures(cohort.volumes(Methods(joint=tuple(cohort.names))))
-    rows(volumes, "`volume`", f"`{Methods().scale}`", 0.72)
-    for leniency, target in MASK_TARGETS.items():
-        title = f"Masks, `{{}}`, leniency {leniency}".format
-        masks = {title(name): figures(cohort.masks(Methods(masks=name), leniency)) for name in MASK_METHODS}
-        rows(masks, title(LOG_ODDS), title(DEFAULT_MASKS), target)
+    def compare(title, statements_of, posters, target):
+        ours, cells = width(statements_of, folds), []
+        for confidence in CONFIDENCES:
+            outcomes = [statement.study(confidence, COVERAGE_FROM) for statement in statements_of(pooled)]
+            shortfalls.extend((confidence - each.coverage) / max(each.error, 1e-9) for each in outcomes)
+            cells.append(f"{np.mean([each.coverage for each in outcomes]):.3f}")
+        ratios = ours / width(posters, folds), width(statements_of, [pooled]) / width(posters, [pooled])
+        row(title, f"{ours:.4g}", f"{ratios[0]:.3f}", str(target or ""), f"{ratios[1]:.3f}", *cells)
+
+    choices = {f"`{scale}`": Methods(scale) for scale in VOLUME_METHODS} | {
+        "`--joint`": Methods(joint=tuple(pooled.names))
+    }
+    for title, methods in choices.items():
+        ours, posters = (partial(Cohort.volumes, methods=each) for each in (methods, Methods("volume")))
+        compare(title, ours, posters, methods == Methods() and 0.72)
+    for (leniency, target), name in itertools.product(MASK_TARGETS.items(), MASK_METHODS):
+        ours, posters = (
+            partial(Cohort.masks, methods=Methods(masks=each), leniency=leniency) for each in (name, LOG_ODDS)
+        )
+        compare(f"Masks, `{name}`, leniency {leniency}", ours, posters, name == DEFAULT_MASKS and target)
     print(f"\nNo single statement's coverage is more than {max(shortfalls):.1f} standard errors below its confidence.")
-    for statement in cohort.volumes(Methods()):
-        if statement.unit == "%":
-            print(f"{statement.title}: {statement.study(0.9, WIDTHS_FROM).width:.1f} points wide at 90%.")
+    widths = [
+        each.study(0.9, WIDTHS_FROM).width for f in folds for each in f.volumes(Methods()) if each.title == "LV EF"
+    ]
+    if widths:
+        print(f"The LV EF interval is {np.mean(widths):.1f} points wide.")
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from ConformalSegLib.conformal.methods import Methods
 from ConformalSegLib.conformal.quantities import cine_quantities, quantities_of, volume_quantities
 from ConformalSegLib.conformal.ranks import conformal_rank, exact
 from ConformalSegLib.conformal.records import Record
-from ConformalSegLib.conformal.volumes import SCALES
+from ConformalSegLib.conformal.volumes import CENTRED, SCALES, limits
 
 NAMES = ["RV", "MYO", "LV"]
 LV = volume_quantities(NAMES)[2]
@@ -54,7 +54,7 @@ class FirstColumn(RegressorMixin, BaseEstimator):
         return X[:, 0]
 
 
-@pytest.mark.parametrize("scale", SCALES)
+@pytest.mark.parametrize("scale", [name for name in SCALES if name not in CENTRED])
 @pytest.mark.parametrize(("patients", "confidence"), [(30, 0.9), (30, 0.8), (47, 0.95), (100, 0.9)])
 def test_intervals_equal_mapies_on_the_same_scores(scale, patients, confidence):
     random = np.random.default_rng(patients)
@@ -83,6 +83,30 @@ def test_ties_and_empty_structures_only_add_coverage(scale):
     patients = [(record(random, "ES", noise=3, rounded=True),) for _ in range(10)]
     assert any(patient[0].volume_ml[2] == 0 for patient in patients)
     assert covered(patients, LV, list, 0.9, scale) >= 9
+
+
+@pytest.mark.parametrize(("patients", "confidence"), [(2, 0.6), (9, 0.9), (30, 0.9), (30, 0.6)])
+@pytest.mark.parametrize("bias", [0, 0.7, -5])
+def test_a_centred_interval_is_the_full_conformal_set_joined_to_the_estimate(patients, confidence, bias):
+    errors, level = np.random.default_rng(patients).standard_t(4, patients) + bias, exact(confidence)
+    kept = [0]
+    for candidate in np.arange(-30, 30, 0.01):
+        centre = np.append(errors, candidate).mean()
+        if abs(candidate - centre) <= np.sort(np.abs(errors - centre))[conformal_rank(patients, level) - 1]:
+            kept.append(candidate)
+    assert limits(np.stack([errors, -errors], -1), level, True) == pytest.approx([max(kept), -min(kept)], abs=0.011)
+
+
+def test_centring_narrows_a_biased_models_interval_but_not_for_a_scan_of_unknown_phase():
+    random = np.random.default_rng(7)
+    biased = [
+        tuple(replace(r, true_ml=r.true_ml + 15) for r in (record(random, "ED"), record(random, "ES")))
+        for _ in range(31)
+    ]
+    assert covered(biased, LV, lambda patient: patient[:1], 0.9, "doubt") >= 28
+    ours, new = calibration(biased, "doubt"), record(random)
+    stated, unknown = (ours.interval(LV, [replace(new, phase=phase)], exact(0.9)) for phase in ("ED", None))
+    assert np.ptp(stated) < 0.6 * np.ptp(unknown) and stated[0] <= new.volume_ml[2] == pytest.approx(np.mean(unknown))
 
 
 def test_a_stated_phase_uses_its_own_scores_and_an_unknown_one_the_worst():
@@ -116,7 +140,7 @@ def test_a_patient_with_several_scans_gives_their_worst_score_once():
     ours = calibration(patients)
     alone = calibration([(each,) for patient in patients for each in patient])
     np.testing.assert_array_equal(
-        ours.interval_scores(LV, [None]), alone.interval_scores(LV, [None]).reshape(10, 3).max(1)
+        ours.interval_scores(LV, [None]), alone.interval_scores(LV, [None]).reshape(10, 3, 2).max(1)
     )
     np.testing.assert_array_equal(
         ours.threshold_scores(DEFAULT_MASKS, None),
