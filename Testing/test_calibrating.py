@@ -3,7 +3,7 @@ import shutil
 
 import numpy as np
 import pytest
-from makers import figures, nifti, reoriented, respaced, written
+from makers import STORED, coarse_cases, figures, nifti, reoriented, respaced, written
 
 from ConformalSegLib import Grid, Model, Scan, read_cases, read_scan
 from ConformalSegLib.conformal.masks import MASK_METHODS
@@ -90,6 +90,14 @@ def test_a_second_reading_of_a_scan_counts_as_the_same_patient(tmp_path, cli):
     cases = case_list(tmp_path, ("a", scan, fluid), ("b", scan, fluid | np.roll(fluid, 1, 2)))
     assert cli("calibrate", cases, "--model", "phantom", "--out", tmp_path / "site")[0] == 0
     assert len(Model.load(tmp_path / "site").calibration.patients) == 1
+
+
+def test_a_patients_frames_count_as_one_patient(tmp_path, cli):
+    cases = coarse_cases(tmp_path, range(7400, 7404), phase=lambda seed: ("ED", "ES")[seed % 2])
+    cases.write_text(cases.read_text().replace("\n7401,", "\n7400,").replace("\n7403,", "\n7402,"))
+    assert cli("calibrate", cases, "--model", STORED / "0.1.0/model", "--out", tmp_path / "site")[0] == 0
+    calibration = Model.load(tmp_path / "site").calibration
+    assert len(calibration.patients) == calibration.count([None]) == calibration.count(["ED", "ES"]) == 2
 
 
 def test_a_shifted_label_is_refused_by_case(tmp_path, refusal):

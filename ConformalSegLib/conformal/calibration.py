@@ -74,7 +74,7 @@ class Calibration:
 
     def estimate(self, quantity: Quantity, scans: Sequence[Sizes]) -> tuple[float, float]:
         """The value and its scale, by one formula for calibration patients and new ones."""
-        scale = volumes.SCALES[volumes.DEFAULT_SCALE if self.methods.thresholded else self.methods.scale]
+        scale = volumes.SCALES["variance" if self.methods.thresholded else self.methods.scale]
         volume_ml = np.array([scan.volume_ml for scan in scans])
         scales = np.array([scale(scan, self.typical_ml) for scan in scans])
         return quantity.value(volume_ml), quantity.scale(volume_ml, scales)

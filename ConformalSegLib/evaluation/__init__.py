@@ -14,7 +14,7 @@ from ConformalSegLib.conformal.masks import leniency_index
 from ConformalSegLib.conformal.methods import Methods
 from ConformalSegLib.conformal.ranks import exact
 from ConformalSegLib.errors import InputError
-from ConformalSegLib.evaluation import accuracy, promise
+from ConformalSegLib.evaluation import accuracy, groups, promise
 from ConformalSegLib.evaluation.accuracy import Row
 from ConformalSegLib.evaluation.measuring import Measured, measure
 from ConformalSegLib.evaluation.page import page_html
@@ -81,7 +81,7 @@ def metrics_of(model: Model, cases: Sequence[Measured], confidence: float, lenie
             "count": SPLITS,
             "calibrating": calibrating_of(len(cohort.patients)),
             "rows": list(promise.over_splits(cohort, model, confidence)),
-            "by_group": list(promise.by_group(cohort, calibration.methods if calibration else Methods(), confidence)),
+            "by_group": list(groups.by_group(cohort, calibration.methods if calibration else Methods(), confidence)),
         },
         "uncertainty": accuracy.uncertainty(cases),
     }

@@ -1,8 +1,6 @@
 """Whether the bounds hold: the model's own, and every method's over repeated splits."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
 from scipy import stats
@@ -23,7 +21,6 @@ from ConformalSegLib.scoring import Entry, by_patient, coverage, judged
 
 CONFIDENCES = (0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95)
 LENIENCIES = (0.0, 0.01, 0.05, 0.1)
-MOST_GROUPS = 12
 
 
 def own_coverage(model: Model, entries: Sequence[Entry], confidence: float, leniency: float) -> Iterator[Row]:
@@ -61,14 +58,14 @@ def _tally(title: str, covered: int, patients: int, shortfall: bool) -> Row:
     return counts | {"coverage": covered / patients, "low": low, "high": high, "shortfall": shortfall}
 
 
-def over_splits(cohort: Cohort, model: Model, confidence: float, calibrating: int | None = None) -> Iterator[Row]:
+def over_splits(cohort: Cohort, model: Model, confidence: float) -> Iterator[Row]:
     """A row for each method, statement and confidence that the patients support."""
     confidences = sorted({*CONFIDENCES, confidence})
 
     def rows(statements: Iterable[Statement], **method: object) -> Iterator[Row]:
         for statement in statements:
             for level in confidences:
-                if outcome := statement.study(level, calibrating):
+                if outcome := statement.study(level):
                     about = {"statement": statement.title, "derived": statement.structure is None, "confidence": level}
                     figures = {"coverage": outcome.coverage, "error": outcome.error, "width": outcome.width}
                     yield method | about | figures | {"unit": statement.unit}
@@ -82,41 +79,3 @@ def over_splits(cohort: Cohort, model: Model, confidence: float, calibrating: in
     for name in [LOG_ODDS] if is_label_map else MASK_METHODS:
         for leniency in LENIENCIES:
             yield from rows(cohort.masks(Methods(masks=name), leniency), bound="masks", method=name, leniency=leniency)
-
-
-def by_group(cohort: Cohort, methods: Methods, confidence: float) -> Iterator[Row]:
-    """The volume intervals' coverage over the splits, by true size and by each column of the case list."""
-    covered: dict[tuple[str, str], dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-    columns = dict(_groups(cohort))
-    for statement in cohort.volumes(replace(methods, joint=())):
-        if statement.structure is not None and (outcome := statement.study(confidence)):
-            sizes = [patient[0].true_ml[statement.structure] for patient in statement.patients]
-            people = [cohort.measured[patient[0]].case.patient for patient in statement.patients]
-            for person, third, share in zip(people, _thirds(sizes), outcome.by_patient, strict=True):
-                size = ("1: smallest third", "2: middle third", "3: largest third")[third]
-                for column, group in [("true volume", size), *((name, of[person]) for name, of in columns.items())]:
-                    covered[column, group][person].append(share)
-    for (column, group), people_of in sorted(covered.items(), key=lambda item: (item[0][0] != "true volume", item[0])):
-        shares = [share for each in people_of.values() for share in each]
-        yield {"column": column, "group": group, "patients": len(people_of), "coverage": np.mean(shares)}
-
-
-def _groups(cohort: Cohort) -> Iterator[tuple[str, dict[str, str]]]:
-    """Each patient's group in each column. Many numbers fall into thirds; a column of many texts is left out."""
-    cells = {each.case.patient: each.case.columns for each in cohort.measured.values()}
-    for column in dict.fromkeys(name for row in cells.values() for name in row):
-        groups = {patient: row.get(column, "") for patient, row in cells.items()}
-        if len(set(groups.values())) > min(MOST_GROUPS, len(groups) // 2):
-            try:
-                numbers = {patient: float(text.replace(",", ".")) for patient, text in groups.items() if text}
-            except ValueError:
-                continue
-            thirds = dict(zip(numbers, _thirds(list(numbers.values())), strict=True))
-            for third in set(thirds.values()):
-                members = {patient: number for patient, number in numbers.items() if thirds[patient] == third}
-                groups |= dict.fromkeys(members, f"{third + 1}: {min(members.values()):g} to {max(members.values()):g}")
-        yield column, {patient: group or "not given" for patient, group in groups.items()}
-
-
-def _thirds(values: Sequence[float]) -> list[int]:
-    return np.searchsorted(np.percentile(values, (100 / 3, 200 / 3)), values).tolist()

@@ -15,6 +15,7 @@ T = TypeVar("T")
 
 MAX_BYTES = 50_000_000
 MAX_TITLE_ROWS = 20
+NOT_GIVEN = ("", "NA", "N/A", "NAN", "NULL", "-")
 
 
 def read_table(
@@ -63,7 +64,7 @@ def _table(text: str, required: Sequence[str], path: Path) -> tuple[list[str], l
 def number(cells: Mapping[str, str], column: str) -> float | None:
     """It may carry the unit that the column's name ends in. A comma is a decimal one."""
     text = cells.get(column, "")
-    if text.upper() in ("", "NA", "N/A", "NAN", "NULL", "-"):
+    if text.upper() in NOT_GIVEN:
         return None
     joined = re.sub(r"(?<=\d)\s(?=\d{3}\b)", "", text.lower())  # thousands can be set off by a space
     if not (match := re.fullmatch(rf"\+?(\d+(?:[.,]\d*)?(?:e[+-]?\d\d?)?)\s*(?:{column[-2:]})?", joined)):

@@ -27,6 +27,7 @@ def cases(tmp_path_factory):
     columns = {
         "scanner": lambda seed: (HOSTILE, "=A1")[seed % 2],
         "age": lambda seed: seed - 7380,
+        "empty": lambda seed: "NA",
         "note": "n{}".format,
     }
     return coarse_cases(tmp_path_factory.mktemp("evaluation"), range(7400, 7430), **columns)
