@@ -15,7 +15,7 @@ from ConformalSegLib.training.recipes import Recipe
 
 ANYWHERE = 0.15  # share of patches not aimed at the structures, which teaches the locating pass
 ZOOM = 1.3
-WARP_PIXELS = 2.5
+WARP = 2.5 / 128  # of the patch's side; as many pixels on a small patch would fold it
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Patches:
         self._pixels = torch.stack(torch.meshgrid(steps, steps, indexing="xy"), -1)
 
     def draw(self, count: int, random: np.random.Generator) -> tuple[Tensor, Tensor]:
-        coarse = torch.randn(count, 2, 4, 4, device=self._device) * WARP_PIXELS
+        coarse = torch.randn(count, 2, 4, 4, device=self._device) * (WARP * self._size)
         warps = functional.interpolate(coarse, self._size, mode="bicubic", align_corners=True).permute(0, 2, 3, 1)
         images, targets = zip(*(self._one(self._pixels + warp, random) for warp in warps), strict=True)
         return torch.cat(images), torch.cat(targets)

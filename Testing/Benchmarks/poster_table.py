@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from ConformalSegLib import read_cases
+from ConformalSegLib import Grid, Scan, read_cases
 from ConformalSegLib.description import Settings
 from ConformalSegLib.files import read_json, write_json
 from ConformalSegLib.inference.devices import choose_device
@@ -26,8 +26,10 @@ from ConformalSegLib.training.recipes import Recipe
 
 
 def as_one_structure(cases, chosen):
-    labelled = read_labelled(chosen, structures_from(cases.labels), {})
-    return [(scan, (classes > 0).view(np.uint8)) for _, scan, classes in labelled]
+    """In coronal slices, which are small and nearly all hold some of it."""
+    for _, scan, classes in read_labelled(chosen, structures_from(cases.labels), {}):
+        voxels = scan.voxels.swapaxes(0, 1)
+        yield Scan(voxels, Grid.of(voxels.shape, (1, 1, 1))), (classes.swapaxes(0, 1) > 0).astype(np.uint8)
 
 
 def trained_dice(recipe, seen, unseen, work, device):
@@ -46,20 +48,20 @@ def trained_dice(recipe, seen, unseen, work, device):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path)
-    parser.add_argument("--steps", type=int, default=250)
-    parser.add_argument("--tested", type=int, default=20, help="of the 78 held-back crops")
+    parser.add_argument("--steps", type=int, default=400)
+    parser.add_argument("--tested", type=int, default=16, help="of the 78 held-back crops")
     parser.add_argument("--networks", nargs="+", default=["unet", "fast-scnn", "small-unet"])
     parser.add_argument("--losses", nargs="+", default=["soft-dice", "bce", "ac-bce"])
     parser.add_argument("--device", default="auto")
     options, cases = parser.parse_args(), read_cases(Path(os.environ["CONFORMALSEG_DATA"], "hippocampus"))
-    seen = as_one_structure(cases, cases.labelled("train"))
-    unseen = as_one_structure(cases, cases.labelled("calibration")[: options.tested])
-    print(f"{options.steps} steps of 8 patches of 48 x 48; {len(seen)} crops train and {len(unseen)} test\n")
+    seen = list(as_one_structure(cases, cases.labelled("train")))
+    unseen = list(as_one_structure(cases, cases.labelled("calibration")[: options.tested]))
+    print(f"{options.steps} steps of 8 patches of 32 x 32; {len(seen)} crops train and {len(unseen)} test\n")
     print(f"| | {' | '.join(options.losses)} |\n{'|---' * (len(options.losses) + 1)}|")
     for network in options.networks:
         cells = []
         for loss in options.losses:
-            recipe = Recipe(1.0, 48, network, loss, options.steps, 8, learning_rate=3e-3, optimiser="adam")
+            recipe = Recipe(1.0, 32, network, loss, options.steps, 8, learning_rate=3e-3, optimiser="adam")
             work = options.work / f"{network}-{loss}-{options.steps}-{options.tested}"
             scores = trained_dice(recipe, seen, unseen, work, choose_device(options.device))
             cells.append(f"{np.mean(scores):.3f} ({np.std(scores, ddof=1):.2f})")
