@@ -22,7 +22,7 @@ def test_scores_fall_with_the_distance_in_the_plane_in_mm(order):
     prediction = one_voxel(order)
     first, empty = with_nearness(prediction)
     fall = (prediction.log_odds[0] - first).transpose(np.argsort(order))
-    assert [fall[2, 4, 2], fall[1, 14, 2], fall[0, 4, 12]] == pytest.approx([0, 0.15 * 10, 0.15 * 30], abs=1e-5)
+    assert [fall[2, 4, 2], fall[1, 14, 2], fall[0, 4, 12]] == pytest.approx([0, 1 + 1, 3 + 9], abs=1e-5)
     np.testing.assert_array_equal(empty, prediction.log_odds[1])
 
 

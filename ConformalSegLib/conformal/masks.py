@@ -15,7 +15,6 @@ from ConformalSegLib.errors import InputError
 from ConformalSegLib.prediction import Prediction
 
 LENIENCIES_PER_MILLE = (0, 1, 2, 5, *range(10, 301, 10))
-FALL_PER_MM = 0.15
 UNBOUNDED = float(np.finfo(np.float32).max)  # stands for infinity, which JSON lacks
 
 
@@ -27,7 +26,8 @@ class MaskMethod:
 
 def with_nearness(prediction: Prediction) -> Iterable[np.ndarray]:
     """Far from a structure log-odds level off, and alone would let one missed slice bring in half of the scan."""
-    return (odds - FALL_PER_MM * mm for odds, mm in zip(prediction.log_odds, prediction.beyond_mm, strict=True))
+    for log_odds, beyond_mm in zip(prediction.log_odds, prediction.beyond_mm, strict=True):
+        yield log_odds - (0.1 * beyond_mm + 0.01 * beyond_mm**2)  # the square keeps specks in other organs out
 
 
 LOG_ODDS = "log-odds"

@@ -15,7 +15,7 @@ POOLS = (1, 2, 3, 6)
 class FastSCNN(Network):
     """A shallow branch at an eighth of the resolution, fused with a deep one at a thirty-second."""
 
-    stride = 32
+    stride = 8  # the deep branch takes any size, and padding would weigh on its pooling
 
     def __init__(self, classes: int) -> None:
         super().__init__()

@@ -70,6 +70,13 @@ def test_a_scene_of_each_release_opens_whole_and_live(widget, saved, tmp_path):
         save_and_reopen(tmp_path / "again.mrb")
 
 
+def test_two_sided_masks_go_where_only_the_intervals_are_supported(widget, ui):
+    reading = widget.logic.run(widget.logic.load(STORED / "0.1.0/scan.nii.gz"), STORED / "0.1.0/model")
+    ui.confidenceSlider.value = 95
+    assert "No lower or upper mask" in ui.cautionLabel.text and reading.masks.label_map("fluid_lower") is None
+    assert reading.masks.segmentation.GetSegmentation().GetNumberOfSegments() == 1 and not ui.maskPromiseLabel.visible
+
+
 def test_the_manuals_console_snippet_runs(widget, heart_files, tmp_path, monkeypatch):
     (tmp_path / "scans").mkdir()
     load_with_slicer(shutil.copy(heart_files[0], tmp_path / "scans/heart.nii.gz"))

@@ -35,7 +35,7 @@ def test_apply_on_a_real_heart_equals_the_command_line(widget, ui, apply, heart_
     np.testing.assert_array_equal(segment(reading, "MYO_upper"), read_image(tmp_path / "MYO_upper.nii.gz").voxels)
     assert "SCT^87878005" in reading.masks.segmentation.GetSegmentation().GetSegment("LV_lower").GetTerminology()
 
-    ui.leniencySlider.value = 0
+    ui.leniencySlider.value = 7
     ui.structureBox.setCurrentText("RV")
     picture = rendered(view, tmp_path / "slice.png")
     assert all(pixels_of(picture, colour) > 300 for colour in (palette.LOWER, palette.ESTIMATE, palette.UPPER))
@@ -47,8 +47,7 @@ def test_apply_on_a_real_heart_equals_the_command_line(widget, ui, apply, heart_
     assert np.ptp(figures(reading.result), axis=1).sum() < np.ptp(unstated, axis=1).sum()
     assert ui.confidenceSlider.maximum == 96
     ui.confidenceSlider.value = 96
-    assert "No lower or upper mask" in ui.cautionLabel.text and reading.masks.label_map("LV_lower") is None
-    assert reading.masks.segmentation.GetSegmentation().GetNumberOfSegments() == 3 and not ui.maskPromiseLabel.visible
+    assert reading.result.confidence == 0.96 and reading.masks.label_map("LV_lower") and ui.maskPromiseLabel.visible
 
 
 def test_the_first_screen_is_a_volume_a_model_and_apply(widget, ui):
