@@ -1,4 +1,4 @@
-"""From a prediction and a calibration to a result. Cheap and pure NumPy, so that a slider is live."""
+"""From a prediction and a calibration to a result. Cheap and without torch, so that a slider is live."""
 
 import math
 from collections.abc import Sequence

@@ -62,9 +62,8 @@ def _widths(calibration: Calibration, names: list[str]) -> list[str]:
     quantities, groups = cine_quantities(names), calibration.pairs()
     if not (quantities and groups):
         quantities, groups = volume_quantities(names), [patient[:1] for patient in calibration.patients]
-    supported = all(
-        calibration.gives_intervals([record.phase for record in group], CONFIDENCE) for group in groups[:100]
-    )
+    kinds = {tuple(record.phase for record in group) for group in groups}
+    supported = all(calibration.gives_intervals(phases, CONFIDENCE) for phases in kinds)
     if calibration.methods.thresholded or not supported:  # a thresholded width needs the voxels
         return []
     rows = []

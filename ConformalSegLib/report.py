@@ -1,6 +1,5 @@
 """report.html: one self-contained page."""
 
-import base64
 import io
 from html import escape
 
@@ -8,7 +7,7 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-from ConformalSegLib import palette
+from ConformalSegLib import pages, palette
 from ConformalSegLib.charts import line_chart
 from ConformalSegLib.result import DISCLAIMER, INTERVAL_PROMISE, MASK_PROMISE, Masks, Result, measurement_title
 from ConformalSegLib.scan import Scan
@@ -37,8 +36,7 @@ footer { color: #555; font-size: 10px; margin-top: .8em }
 def report_html(result: Result, scans: list[Scan], title: str) -> str:
     """`scans` are the volumes behind `result.masks`."""
     shares, quality = result.terms, "" if result.quality is None else f"Quality score {result.quality:.3f} of 1. "
-    body = [f"<h1>ConformalSeg report: {escape(title)}</h1>"]
-    body += [f'<p class="refused">{escape(result.verdict)}</p>'] if result.verdict else []
+    body = [f'<p class="refused">{escape(result.verdict)}</p>'] if result.verdict else []
     body += [f'<p class="caution">{escape(text)}</p>' for text in result.cautions]
     body.append(_table(result))
     body += [f"<p><b>{escape(result.assessment)}</b></p>"] if result.normal else []
@@ -59,8 +57,7 @@ def report_html(result: Result, scans: list[Scan], title: str) -> str:
         f"<footer>Model {escape(result.model.title)} ({result.model.sha256[:12]}), calibrated on "
         f"{result.calibration_patients} patients. {quality}{DISCLAIMER}</footer>"
     )
-    head = f'<meta charset="utf-8"><title>ConformalSeg report: {escape(title)}</title><style>{STYLE}</style>'
-    return f'<!DOCTYPE html><html lang="en"><head>{head}</head><body>{"".join(body)}</body></html>\n'
+    return pages.document(f"ConformalSeg report: {title}", STYLE, "".join(body))
 
 
 def _table(result: Result) -> str:
@@ -118,5 +115,4 @@ def _pictures(result: Result, masks: Masks, scan: Scan) -> str:
 def _figure(picture: np.ndarray, caption: str) -> str:
     encoded = io.BytesIO()
     Image.fromarray(picture.astype(np.uint8)).save(encoded, "PNG", compress_level=1)
-    source = f"data:image/png;base64,{base64.b64encode(encoded.getvalue()).decode()}"
-    return f'<figure><img src="{source}" alt="{escape(caption)}"><figcaption>{escape(caption)}</figcaption></figure>'
+    return f"<figure>{pages.image(encoded.getvalue(), caption)}<figcaption>{escape(caption)}</figcaption></figure>"

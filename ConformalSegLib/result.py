@@ -228,3 +228,7 @@ class Result:
 
 def measurement_title(name: str) -> str:
     return name.replace("_", " ")
+
+
+def titled(name: str, phase: str | None) -> str:
+    return f"{name} {phase}" if phase else name

@@ -17,7 +17,7 @@ from ConformalSegLib.description import Description
 from ConformalSegLib.model import Model
 from ConformalSegLib.overlap import confusion
 from ConformalSegLib.prediction import Prediction
-from ConformalSegLib.result import measurement_title
+from ConformalSegLib.result import measurement_title, titled
 from ConformalSegLib.scan import Scan
 
 
@@ -105,7 +105,7 @@ def coverage(model: Model, entries: Sequence[Entry], confidence: float) -> list[
         for quantity in volume_quantities(names):
             covered = sum(all(calibration.covers(quantity, [record], level) for record in each) for each in patients)
             shortfall = falls_short(covered, len(patients), calibration.count([phase]), level, statements)
-            title = f"{measurement_title(quantity.name)} {phase or ''}".strip()
+            title = titled(measurement_title(quantity.name), phase)
             tallies.append(Tally(title, covered, len(patients), shortfall))
     return tallies
 

@@ -77,5 +77,7 @@ class SiteSet:
 
 def patients_in(entries: Sequence[Entry], model: Description) -> dict[str | None, int]:
     """How many stand for a scan of each phase, and for one of no stated phase."""
-    phases = sorted({entry.record.phase for entry in entries}, key=str)
-    return {phase: calibration_from(entries, model, Methods()).count([phase]) for phase in phases}
+    if not entries:
+        return {}
+    calibration = calibration_from(entries, model, Methods())
+    return {phase: calibration.count([phase]) for phase in sorted({entry.record.phase for entry in entries}, key=str)}

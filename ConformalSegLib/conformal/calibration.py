@@ -1,7 +1,7 @@
 """What was seen on the calibration patients. Every bound is a look-up in it."""
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from fractions import Fraction
 from functools import cache, cached_property
@@ -24,6 +24,12 @@ FORMAT = 2
 
 
 Patient = tuple[Record, ...]
+
+
+def pairs_of(patients: Iterable[Iterable[Record]]) -> list[Patient]:
+    """ED and ES, of the patients who have both."""
+    by_phase = ({record.phase: record for record in patient} for patient in patients)
+    return [tuple(records[phase] for phase in PHASES) for records in by_phase if records.keys() >= set(PHASES)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,9 +55,7 @@ class Calibration:
         return [patient for patient in self.patients if {record.phase for record in patient} not in ({"ED"}, {"ES"})]
 
     def pairs(self) -> list[Patient]:
-        """ED and ES, of the patients who have both."""
-        by_phase = ({record.phase: record for record in patient} for patient in self.patients)
-        return [tuple(records[phase] for phase in PHASES) for records in by_phase if records.keys() >= set(PHASES)]
+        return pairs_of(self.patients)
 
     def count(self, phases: Sequence[str | None]) -> int:
         """How many patients stand for one scan of this phase, or for ED and ES together."""
@@ -67,7 +71,7 @@ class Calibration:
         sizes = Sizes.predicted(prediction)
         if not self.methods.thresholded:
             return sizes
-        limits = masks.thresholds(self.threshold_scores(thresholded.THRESHOLDED, prediction.phase), confidence, 2)
+        limits = self._count_limits(prediction.phase, confidence)
         estimated = voxel_counts(prediction.classes, len(limits))
         counts = list(map(thresholded.counts, prediction.log_odds, estimated, *limits.T))
         return replace(sizes, counted_ml=np.array(counts) * prediction.grid.voxel_ml)
@@ -92,10 +96,14 @@ class Calibration:
     def covers(self, quantity: Quantity, records: Sequence[Record], confidence: Fraction) -> bool:
         """Whether that interval holds the truth."""
         if self.methods.thresholded and len(quantity.inputs) == 1:
-            ((scan, structure),), name = quantity.inputs, thresholded.THRESHOLDED
-            limits = masks.thresholds(self.threshold_scores(name, records[scan].phase), confidence, 2)
-            return bool((records[scan].scores[name] <= limits)[structure].all())
+            ((scan, structure),) = quantity.inputs
+            limits = self._count_limits(records[scan].phase, confidence)
+            return bool((records[scan].scores[thresholded.THRESHOLDED] <= limits)[structure].all())
         return bool((self._score(quantity, records) <= self._limits(quantity, records, confidence)).all())
+
+    def _count_limits(self, phase: str | None, confidence: Fraction) -> np.ndarray:
+        scores = self.threshold_scores(thresholded.THRESHOLDED, phase)
+        return masks.thresholds(scores, confidence, self.methods.interval_sides)
 
     def _limits(self, quantity: Quantity, scans: Sequence[Sizes], confidence: Fraction) -> np.ndarray:
         phases = [scan.phase for scan in scans]

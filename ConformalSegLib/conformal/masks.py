@@ -46,11 +46,9 @@ def leniency_index(leniency: float, per_mille: Sequence[int] = LENIENCIES_PER_MI
     return int(np.searchsorted(per_mille, round(leniency * 1000, 6), "right")) - 1
 
 
-def mask_scores(
-    scores: np.ndarray, estimate: np.ndarray, truth: np.ndarray, per_mille: Sequence[int] = LENIENCIES_PER_MILLE
-) -> np.ndarray:
+def mask_scores(scores: np.ndarray, estimate: np.ndarray, truth: np.ndarray) -> np.ndarray:
     """[leniency, side]: the lowest thresholds that keep the promise for this case."""
-    allowed = np.array(per_mille) * np.count_nonzero(truth) // 1000
+    allowed = np.array(LENIENCIES_PER_MILLE) * np.count_nonzero(truth) // 1000
     wrong = np.flatnonzero(estimate != truth)
     values, excess = scores.ravel()[wrong], estimate.ravel()[wrong]
     return np.stack([largest(values[excess], allowed), largest(-values[~excess], allowed)], -1)

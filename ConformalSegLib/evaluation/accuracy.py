@@ -61,11 +61,11 @@ def uncertainty(cases: Sequence[Measured]) -> Row | None:
     if cases[0].quality is None:
         return None
     dice, quality = np.array([[case.dice.mean(), case.quality] for case in cases]).T
-    doubt_ml, wrong_ml = np.array([[case.doubt_ml, case.wrong_ml] for case in cases]).T
+    variance_ml, wrong_ml = np.array([[case.heat_map_ml, case.wrong_ml] for case in cases]).T
     voxels, probability, true = np.sum([case.reliability for case in cases], 0)
     with warnings.catch_warnings(action="ignore"):  # what is constant has no correlation, and gives NaN
         return {
-            "pearson_variance_with_error": np.corrcoef(doubt_ml, wrong_ml)[0, 1],
+            "pearson_variance_with_error": np.corrcoef(variance_ml, wrong_ml)[0, 1],
             "spearman_quality_with_dice": stats.spearmanr(quality, dice).statistic,
             "aurc": risk_curve(1 - dice, quality).mean(),
             "aurc_best": risk_curve(1 - dice, dice).mean(),

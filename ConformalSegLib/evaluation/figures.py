@@ -103,7 +103,7 @@ def coverage_by_group(rows: Sequence[Row], confidence: float) -> Figure:
 def doubt_and_error(cases: Sequence[Measured], figures: Row) -> Figure:
     figure, ((counts, ranks), (risk, reliability)) = _panels(2, 2, 3.5)
     dice, quality = np.array([[case.dice.mean(), case.quality] for case in cases]).T
-    counts.scatter([case.doubt_ml for case in cases], [case.wrong_ml for case in cases], 14, _colour(0))
+    counts.scatter([case.heat_map_ml for case in cases], [case.wrong_ml for case in cases], 14, _colour(0))
     title = f"Pearson r = {figures['pearson_variance_with_error']:.2f}"
     counts.set(title=title, xlabel="Summed variance (mL)", ylabel="Wrongly labelled volume (mL)")
     ranks.scatter(quality, dice, 14, _colour(0))

@@ -40,7 +40,7 @@ class Measured:
     hausdorff_mm: np.ndarray  # [structure, (largest, 95th percentile)]
     reach_ml: dict[str, np.ndarray]  # by method
     quality: float | None
-    doubt_ml: float  # the heat map, summed
+    heat_map_ml: float  # its variance, summed
     wrong_ml: float
     reliability: np.ndarray  # [(voxels, summed probability, true voxels), bin]
     brier: float

@@ -1,6 +1,5 @@
 """evaluation.html: one self-contained page."""
 
-import base64
 import io
 from collections.abc import Iterable, Iterator, Sequence
 from html import escape
@@ -8,11 +7,11 @@ from html import escape
 import matplotlib
 from matplotlib.figure import Figure
 
+from ConformalSegLib import pages
 from ConformalSegLib.evaluation import figures
 from ConformalSegLib.evaluation.accuracy import Row
 from ConformalSegLib.evaluation.measuring import Measured
-from ConformalSegLib.evaluation.splits import titled
-from ConformalSegLib.result import DISCLAIMER, percent
+from ConformalSegLib.result import DISCLAIMER, percent, titled
 
 STYLE = """
 body { font: 14px/1.45 sans-serif; max-width: 1000px; margin: 1.5em auto; padding: 0 1em; color: #111 }
@@ -32,7 +31,6 @@ MEASURES = {
 
 
 def page_html(metrics: Row, cases: Sequence[Measured]) -> str:
-    title = escape(f"ConformalSeg evaluation: {metrics['model']['title']}")
     with matplotlib.rc_context({"text.parse_math": False, "font.size": 9}):
         sections = (
             _accuracy(metrics, cases),
@@ -42,9 +40,8 @@ def page_html(metrics: Row, cases: Sequence[Measured]) -> str:
             _cases(metrics, cases),
         )
         body = "".join(part for section in sections for part in section)
-    head = f'<meta charset="utf-8"><title>{title}</title><style>{STYLE}</style>'
-    body = f"<h1>{title}</h1>{body}<footer>{DISCLAIMER}</footer>"
-    return f'<!DOCTYPE html><html lang="en"><head>{head}</head><body>{body}</body></html>\n'
+    title = f"ConformalSeg evaluation: {metrics['model']['title']}"
+    return pages.document(title, STYLE, body + _tag("footer", DISCLAIMER))
 
 
 def _tag(name: str, text: str) -> str:
@@ -59,9 +56,7 @@ def _table(header: Iterable[str], rows: Iterable[Iterable[str]]) -> str:
 def _image(figure: Figure, description: str) -> str:
     encoded = io.BytesIO()
     figure.savefig(encoded, format="png", dpi=120, pil_kwargs={"compress_level": 3})
-    return (
-        f'<img src="data:image/png;base64,{base64.b64encode(encoded.getvalue()).decode()}" alt="{escape(description)}">'
-    )
+    return pages.image(encoded.getvalue(), description)
 
 
 def _accuracy(metrics: Row, cases: Sequence[Measured]) -> Iterator[str]:

@@ -7,6 +7,7 @@ from scipy import stats
 
 from ConformalSegLib.calibrating import methods_for
 from ConformalSegLib.cases import PHASES
+from ConformalSegLib.conformal.calibration import pairs_of
 from ConformalSegLib.conformal.masks import LOG_ODDS, MASK_METHODS
 from ConformalSegLib.conformal.methods import VOLUME_METHODS, Methods
 from ConformalSegLib.conformal.monitor import falls_short
@@ -14,9 +15,9 @@ from ConformalSegLib.conformal.quantities import cine_quantities
 from ConformalSegLib.conformal.ranks import exact, patients_needed
 from ConformalSegLib.conformal.volumes import DEFAULT_SCALE
 from ConformalSegLib.evaluation.accuracy import Row
-from ConformalSegLib.evaluation.splits import Cohort, Statement, titled
+from ConformalSegLib.evaluation.splits import Cohort, Statement
 from ConformalSegLib.model import Model
-from ConformalSegLib.result import measurement_title
+from ConformalSegLib.result import measurement_title, titled
 from ConformalSegLib.scoring import Entry, by_patient, coverage, judged
 
 CONFIDENCES = (0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95)
@@ -31,10 +32,7 @@ def own_coverage(model: Model, entries: Sequence[Entry], confidence: float, leni
 
     groups, methods = judged(model, entries), calibration.methods
     fair = {record for patients in groups.values() for records in patients for record in records}
-    by_phase = (
-        {each.record.phase: each.record for each in patient if each.record in fair} for patient in by_patient(entries)
-    )
-    pairs = [[records[phase] for phase in PHASES] for records in by_phase if records.keys() >= set(PHASES)]
+    pairs = pairs_of([each.record for each in patient if each.record in fair] for patient in by_patient(entries))
     derived = [quantity for quantity in cine_quantities(names) if len(quantity.inputs) > 1]
     for quantity in derived if pairs and calibration.gives_intervals(PHASES, level) else ():
         covered = sum(calibration.covers(quantity, pair, level) for pair in pairs)

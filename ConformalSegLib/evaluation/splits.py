@@ -17,7 +17,7 @@ from ConformalSegLib.conformal.records import Record
 from ConformalSegLib.description import Description
 from ConformalSegLib.evaluation.measuring import Measured
 from ConformalSegLib.evaluation.reach import bin_of
-from ConformalSegLib.result import measurement_title
+from ConformalSegLib.result import measurement_title, titled
 from ConformalSegLib.scoring import by_patient
 
 SPLITS = 400
@@ -127,10 +127,6 @@ class Cohort:
                     partial(masks.thresholds, sides=sides),
                     partial(_reached, reach),
                 )
-
-
-def titled(name: str, phase: str | None) -> str:
-    return f"{name} {phase}" if phase else name
 
 
 def _reached(reach_ml: np.ndarray, limits: np.ndarray) -> np.ndarray:
