@@ -19,10 +19,10 @@ _CHECKOUT = Path(__file__).resolve().parents[1]
 if (_CHECKOUT / "ConformalSegLib").is_dir() and str(_CHECKOUT) not in sys.path:
     sys.path.append(str(_CHECKOUT))
 
-from ConformalSegApp import sample  # noqa: E402
 from ConformalSegApp.logic import Logic  # noqa: E402
-from ConformalSegApp.panel import Panel  # noqa: E402
-from ConformalSegApp.readings import readings  # noqa: E402
+from ConformalSegApp.panel.controller import Panel  # noqa: E402
+from ConformalSegApp.scene import sample  # noqa: E402
+from ConformalSegApp.scene.readings import readings  # noqa: E402
 
 
 class ConformalSeg(ScriptedLoadableModule):
@@ -71,7 +71,7 @@ class ConformalSegTest(ScriptedLoadableModuleTest):
         self.test_phantom()
 
     def test_phantom(self) -> None:
-        from ConformalSegApp.self_test import check_panel
+        from ConformalSegApp.panel.self_test import check_panel
 
         check_panel(slicer.util.getModuleWidget("ConformalSeg"))
         self.delayDisplay(_("ConformalSeg self-test passed"))

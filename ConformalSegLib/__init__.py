@@ -2,8 +2,8 @@
 
 from ConformalSegLib.cohort import batch
 from ConformalSegLib.errors import InputError
-from ConformalSegLib.io.cases import read_cases
-from ConformalSegLib.io.centiles import read_centiles
+from ConformalSegLib.io.case_lists import read_cases
+from ConformalSegLib.io.centile_table import read_centiles
 from ConformalSegLib.io.results import write_result
 from ConformalSegLib.io.scans import read_scan
 from ConformalSegLib.model import Model

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from fractions import Fraction
 
-from ConformalSegLib.centiles import NormalRange
+from ConformalSegLib.anatomy.centiles import NormalRange
 from ConformalSegLib.conformal.calibration import Calibration
 from ConformalSegLib.conformal.geometry import geometry_of
 from ConformalSegLib.conformal.masks import MASK_METHODS, bounded
@@ -59,7 +59,7 @@ def bounds(
         text
         for scan in scans
         for text in domain.objections(
-            geometry_of(scan.grid), scan.volume_ml, domain.strangeness(scan), names, calibration
+            geometry_of(scan.grid), scan.volume_ml, domain.outlier_score(scan), names, calibration
         )
     ] or pair_objections(sizes, names)
     cautions = [text for scan in scans for text in (*scan.notes, *domain.cautions(scan))]
@@ -151,6 +151,6 @@ def _masks(
             zip(model.structure_names, voxel_scores, limits, strict=True), 1
         ):
             lower[name], upper[name] = bounded(scores, scan.classes == number, inner, outer)
-            if model.takes == "labels":
+            if model.external_kind == "labels":
                 margins_mm[name] = max(float(inner), 0.0), max(float(outer), 0.0)
     return Masks(scan, sizes, model.labels_of(scan.classes), lower, upper, margins_mm)

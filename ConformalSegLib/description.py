@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from ConformalSegLib.anatomy.structures import Structure, structures_from
+from ConformalSegLib.basics.files import check_format, parsing, sha256_of
 from ConformalSegLib.conformal.applicability import Domain
 from ConformalSegLib.errors import InputError
-from ConformalSegLib.files import check_format, parsing, sha256_of
-from ConformalSegLib.structures import Structure, structures_from
 
 FORMAT = 2
-OUTSIDE_KINDS = ("labels", "probabilities", "logits")
+EXTERNAL_KINDS = ("labels", "probabilities", "logits")
 DESCRIPTION, WEIGHTS, CALIBRATION, CARD = "model.json", "weights.safetensors", "calibration.json", "README.md"
 _RANGES = {
     "pixel_mm": (1e-3, 1e3),
@@ -53,10 +53,10 @@ class Settings:
 
 
 @dataclass(frozen=True)
-class OutsideSettings:
+class ExternalSettings:
     """In place of a network: how another tool's files are read."""
 
-    outside: str  # one of OUTSIDE_KINDS
+    outside: str  # one of EXTERNAL_KINDS
     values: Sequence[int]  # each structure's label value or channel in them
     other_labels: bool = False  # whether they may hold more, which count as background
 
@@ -69,7 +69,7 @@ def model_title(name: str, synthetic: bool) -> str:
 class Description:
     name: str
     structures: tuple[Structure, ...]
-    settings: Settings | OutsideSettings
+    settings: Settings | ExternalSettings
     domain: Domain
     weights_sha256: str | None
     trained_on: frozenset[str]  # fingerprints of scans
@@ -85,7 +85,7 @@ class Description:
             return cls(
                 str(stored["name"]),
                 structures_from(stored["structures"]),
-                (OutsideSettings if "outside" in stored["settings"] else Settings)(**stored["settings"]),
+                (ExternalSettings if "outside" in stored["settings"] else Settings)(**stored["settings"]),
                 Domain.from_json(stored["domain"]),
                 None if "outside" in stored["settings"] else stored["checksums"][WEIGHTS],
                 frozenset(stored["data"]["scans"]),
@@ -98,7 +98,7 @@ class Description:
         cls,
         name: str,
         structures: tuple[Structure, ...],
-        settings: Settings | OutsideSettings,
+        settings: Settings | ExternalSettings,
         domain: Domain,
         weights: bytes | None,
         **about: Any,
@@ -121,13 +121,13 @@ class Description:
         return sha256_of([self.stored[key] for key in ("structures", "settings", "domain", "checksums")])
 
     @property
-    def takes(self) -> str | None:
+    def external_kind(self) -> str | None:
         """The kind of another tool's prediction that it needs; None if it has a network."""
-        return self.settings.outside if isinstance(self.settings, OutsideSettings) else None
+        return self.settings.outside if isinstance(self.settings, ExternalSettings) else None
 
     @property
     def network(self) -> Settings:
-        if isinstance(self.settings, OutsideSettings):
+        if isinstance(self.settings, ExternalSettings):
             raise InputError(f"{self.name} has no network: it only puts bounds on another tool's predictions.")
         return self.settings
 

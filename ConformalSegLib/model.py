@@ -7,17 +7,18 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from ConformalSegLib import cine
+from ConformalSegLib.anatomy.centiles import NormalRange
+from ConformalSegLib.basics.files import parsing, read_json
+from ConformalSegLib.basics.progress import Progress, unwatched
 from ConformalSegLib.bounds import bounds, check_support
-from ConformalSegLib.cases import PHASES, phase_named
-from ConformalSegLib.centiles import NormalRange
+from ConformalSegLib.calibrating.cases import PHASES, phase_named
 from ConformalSegLib.conformal.calibration import Calibration
 from ConformalSegLib.description import CALIBRATION, DESCRIPTION, WEIGHTS, Description
 from ConformalSegLib.errors import InputError
-from ConformalSegLib.files import parsing, read_json
-from ConformalSegLib.io.outside import OutsideSource
-from ConformalSegLib.outside import OutsidePredictor
-from ConformalSegLib.prediction import CinePrediction, Prediction, Predictor, Progress, unwatched
+from ConformalSegLib.inference import cine
+from ConformalSegLib.inference.external import ExternalPredictor
+from ConformalSegLib.io.external_files import ExternalSource
+from ConformalSegLib.prediction import CinePrediction, Prediction, Predictor
 from ConformalSegLib.result import Result
 from ConformalSegLib.scan import Scan
 
@@ -102,7 +103,7 @@ class Model:
         *,
         ed_frame: int | None = None,
         es_frame: int | None = None,
-        outside: OutsideSource | None = None,
+        outside: ExternalSource | None = None,
         progress: Progress = unwatched,
     ) -> Prediction | CinePrediction:
         """The costly step. For a cine, the frames (from 1) override the model's choice of ED and ES.
@@ -120,21 +121,25 @@ class Model:
         return replace(predictor.predict(scan, progress), phase=phase)
 
     def predict_pair(
-        self, ed: Scan, es: Scan, progress: Progress = unwatched, outside: Sequence[OutsideSource | None] = (None, None)
+        self,
+        ed: Scan,
+        es: Scan,
+        progress: Progress = unwatched,
+        outside: Sequence[ExternalSource | None] = (None, None),
     ) -> CinePrediction:
         """ED and ES as two volumes, for the measurements of a cine."""
         predictor = self._predictor_for(dict(zip((ed, es), outside, strict=True)))
         return cine.predict_pair(predictor, self.description.structure_names, ed, es, progress=progress)
 
-    def _predictor_for(self, outside: Mapping[Scan, OutsideSource | None]) -> Predictor:
+    def _predictor_for(self, outside: Mapping[Scan, ExternalSource | None]) -> Predictor:
         for source in outside.values():
-            self.check_outside(source is not None)
+            self.check_external(source is not None)
         sources = {scan: source for scan, source in outside.items() if source is not None}
-        return OutsidePredictor(self.description, sources) if sources else self.predictor
+        return ExternalPredictor(self.description, sources) if sources else self.predictor
 
-    def check_outside(self, given: bool) -> None:
+    def check_external(self, given: bool) -> None:
         """A calibration holds only for the predictor that it was made with."""
-        name, takes = self.description.name, self.description.takes
+        name, takes = self.description.name, self.description.external_kind
         if takes and not given:
             raise InputError(f"{name} puts bounds on another tool's {takes}. Give its prediction for each scan.")
         if given and not takes:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from ConformalSegLib.files import new_folder
+from ConformalSegLib.basics.files import new_folder
 from ConformalSegLib.scan import Grid, Scan
 
 SHAPE, SPACING_MM = (24, 112, 104), (7.5, 2.5, 2.5)

@@ -1,7 +1,6 @@
 """What a predictor thinks of a scan. It knows no confidence."""
 
 import json
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -9,18 +8,13 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from ConformalSegLib.files import check_format, parsing
+from ConformalSegLib.basics.files import check_format, parsing
+from ConformalSegLib.basics.progress import Progress
 from ConformalSegLib.scan import Grid, Scan
 
 FORMAT = 1
 NEAR_MM = 10.0
 LEAST_DISAGREEMENT = 1e-3
-
-Progress = Callable[[float], None]  # told the share that is done; it may raise to stop the work
-
-
-def unwatched(done: float) -> None:
-    """The Progress of a caller who does not ask for any."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -161,8 +155,3 @@ def voxel_counts(classes: np.ndarray, structures: int) -> np.ndarray:
 
 def volumes_ml(classes: np.ndarray, structures: int, grid: Grid) -> np.ndarray:
     return voxel_counts(classes, structures) * grid.voxel_ml
-
-
-def part(progress: Progress, start: float, end: float) -> Progress:
-    """The Progress of a step that spans this part of the whole."""
-    return lambda done: progress(start + (end - start) * done)

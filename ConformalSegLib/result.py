@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ConformalSegLib.cases import CORRECTED
-from ConformalSegLib.centiles import NormalRange, weeks_text
+from ConformalSegLib.anatomy.centiles import NormalRange, weeks_text
+from ConformalSegLib.calibrating.cases import CORRECTED
 from ConformalSegLib.conformal.calibration import Calibration
 from ConformalSegLib.conformal.quantities import MYOCARDIUM_G_PER_ML
 from ConformalSegLib.conformal.records import Sizes
@@ -24,8 +24,10 @@ MASK_PROMISE = (
     "but for {leniency} of its volume on either side."
 )
 JOINT = "The intervals hold all at once, and so do the masks of all structures in one volume."
-LEANING = f"These bounds show {REVIEWED}, who corrected this model's estimate. They do not bound its true error."
-OUTSIDE = (
+CORRECTED_LABELS_NOTE = (
+    f"These bounds show {REVIEWED}, who corrected this model's estimate. They do not bound its true error."
+)
+EXTERNAL_NOTE = (
     "Another tool made this estimate. The bounds hold only for the tool, version and kind of scan that were "
     "calibrated, and the image's appearance was not checked."
 )
@@ -165,7 +167,10 @@ class Result:
     def conventions(self) -> list[str]:
         """What a reader must know to compare these numbers with others."""
         texts = [SYNTHETIC if self.model.synthetic else "", self.model.stored["data"]["convention"]]
-        texts += [LEANING if self.calibration.origin == CORRECTED else "", OUTSIDE if self.model.takes else ""]
+        texts += [
+            CORRECTED_LABELS_NOTE if self.calibration.origin == CORRECTED else "",
+            EXTERNAL_NOTE if self.model.external_kind else "",
+        ]
         texts.append(JOINT if self.calibration.methods.joint and self.applicable else "")
         for masks in self.masks:
             for name, (inwards, outwards) in masks.margins_mm.items():

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from ConformalSegLib.basics.layout import Layout
 from ConformalSegLib.errors import InputError
-from ConformalSegLib.layout import Layout
 
 MAX_VOLUME_VOXELS = 512 * 512 * 320
 MAX_CINE_VOXELS = 512 * 512 * 25 * 60
@@ -83,6 +83,16 @@ class Grid:
             )
 
 
+@dataclass(frozen=True)
+class Acquisition:
+    """What DICOM says of how a scan was made. Other files say nothing. No field holds a patient's name or number."""
+
+    scanner: str | None = None  # maker, model and field strength, as a reader would name them
+    scanner_sha256: str | None = None  # of its serial number, which tells two scanners of one model apart
+    study_sha256: str | None = None  # of the patient's ID and the study's UID
+    contrast: str | None = None  # such as "inversion recovery", where the sequence is plainly not that of a cine
+
+
 @dataclass(frozen=True, eq=False)
 class Scan:
     """A volume [k, j, i] or a cine [frame, k, j, i]. Constructing one refuses what cannot be segmented."""
@@ -94,6 +104,8 @@ class Scan:
     height_cm: float | None = None
     weight_kg: float | None = None
     dicom_files: tuple[tuple[Path, ...], ...] = ()  # [frame][slice], for an export to refer to
+    acquisition: Acquisition = Acquisition()
+    notes: tuple[str, ...] = ()  # what the reader chose or left out; every result repeats them
 
     def __post_init__(self) -> None:
         if self.voxels.ndim == 4 and len(self.voxels) == 1:

@@ -15,7 +15,7 @@ from collections import Counter
 from pathlib import Path
 
 from ConformalSegLib import InputError, Model, Prediction, read_cases, read_centiles, read_scan
-from ConformalSegLib.files import sha256_of
+from ConformalSegLib.basics.files import sha256_of
 from ConformalSegLib.inference.worker import REQUEST, SCAN, Server, message_in, post
 
 SAVED = Path(__file__).parent / "stored/0.1.0"

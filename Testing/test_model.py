@@ -11,7 +11,7 @@ import pytest
 from makers import STORED, figures
 
 from ConformalSegLib import InputError, Measurement, Model, Prediction
-from ConformalSegLib.installing import install_model
+from ConformalSegLib.io.installing import install_model
 from ConformalSegLib.model import BUNDLED, bundled_models
 from ConformalSegLib.phantom import make_phantom
 

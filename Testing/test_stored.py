@@ -8,11 +8,11 @@ import pytest
 from makers import COARSE, STORED, coarse_cases, figures
 
 from ConformalSegLib import Model, Prediction, read_scan
+from ConformalSegLib.calibrating.scoring import coverage
+from ConformalSegLib.calibrating.site_set import SiteSet
 from ConformalSegLib.io.images import read_image
 from ConformalSegLib.io.results import stored_result
 from ConformalSegLib.phantom import make_phantom
-from ConformalSegLib.scoring import coverage
-from ConformalSegLib.site_set import SiteSet
 
 pytestmark = pytest.mark.parametrize("saved", sorted(STORED.glob("[0-9]*")), ids=lambda path: path.name)
 

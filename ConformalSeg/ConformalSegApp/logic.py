@@ -11,21 +11,22 @@ import numpy as np
 import slicer
 from slicer.i18n import tr as _
 
-from ConformalSegApp import export, models, requirements, scans, segments, sites, tables
-from ConformalSegApp.arrays import grid_of
-from ConformalSegApp.reading import Reading
-from ConformalSegApp.readings import readings
-from ConformalSegApp.storage import Stored
-from ConformalSegApp.worker import worker
+from ConformalSegApp.runtime import models, requirements
+from ConformalSegApp.runtime.worker import worker
+from ConformalSegApp.scene import export, scans, segments, sites, tables
+from ConformalSegApp.scene.arrays import grid_of
+from ConformalSegApp.scene.reading import Reading
+from ConformalSegApp.scene.readings import readings
+from ConformalSegApp.scene.storage import Stored
 from ConformalSegLib import Model, Scan, batch, read_cases
-from ConformalSegLib.cases import INDEPENDENT, Case
-from ConformalSegLib.centiles import Centiles
+from ConformalSegLib.anatomy.centiles import Centiles
+from ConformalSegLib.basics.progress import Progress, unwatched
+from ConformalSegLib.calibrating.cases import INDEPENDENT, Case
+from ConformalSegLib.calibrating.site_set import SiteSet
 from ConformalSegLib.errors import Cancelled, InputError
-from ConformalSegLib.installing import install_model
+from ConformalSegLib.io.installing import install_model
 from ConformalSegLib.io.results import shown_volumes
 from ConformalSegLib.model import DEFAULT_CONFIDENCE, DEFAULT_LENIENCY, DEFAULT_MODEL
-from ConformalSegLib.prediction import Progress, unwatched
-from ConformalSegLib.site_set import SiteSet
 
 PathLike = str | os.PathLike[str]
 
@@ -71,7 +72,7 @@ class Logic:
                         _("The ED and the ES volume lie on different grids. Choose two frames of one cine.")
                     )
                 loaded.check(confidence, leniency, phase, cine=len(inputs) > 1 or inputs[0].is_cine)
-                outside = _outside(loaded, sources, segmentation)
+                outside = _external_classes(loaded, sources, segmentation)
                 if len(inputs) > 1:
                     prediction: Any = loaded.predict_pair(inputs[0], inputs[1], progress)
                 else:
@@ -129,7 +130,7 @@ class Logic:
             options["read"] = lambda case: copies[case.image].result()
         with self._working([]):
             loaded = models.load(model, device)
-            if not loaded.description.takes:
+            if not loaded.description.external_kind:
                 requirements.ensure()
             rows = batch(
                 loaded, listed, out, confidence, leniency, phase, progress or _printing(len(listed)), **options
@@ -144,7 +145,7 @@ class Logic:
     def warm(self, model: PathLike = DEFAULT_MODEL, device: str = "auto") -> None:
         """Get the worker ready in the background. It installs nothing."""
         loaded = models.load(model, device)
-        if not (Logic.busy or loaded.description.takes or requirements.missing()):
+        if not (Logic.busy or loaded.description.external_kind or requirements.missing()):
             worker().warm(loaded)
 
     def models(self) -> list[str]:
@@ -196,9 +197,9 @@ class Logic:
                 scene.RemoveObserver(observer)
 
 
-def _outside(model: Model, sources: list[Any], segmentation: Any) -> np.ndarray | None:
+def _external_classes(model: Model, sources: list[Any], segmentation: Any) -> np.ndarray | None:
     """The other tool's classes; or None, once the network can run."""
-    model.check_outside(segmentation is not None)
+    model.check_external(segmentation is not None)
     if segmentation is None:
         requirements.ensure()
         return None

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ConformalSegLib.cli.options import Commands, add_cases, add_device, add_labels, command
 from ConformalSegLib.errors import InputError
-from ConformalSegLib.io.cases import read_cases
+from ConformalSegLib.io.case_lists import read_cases
 from ConformalSegLib.model import Model
 from ConformalSegLib.training import cache
 from ConformalSegLib.training.recipes import PRESETS, Recipe, chosen_preset
@@ -108,7 +108,7 @@ def phantoms(options: Namespace) -> None:
 
 def package(options: Namespace) -> None:
     """Write the archive that Slicer's "Install from file" takes."""
-    from ConformalSegLib.packaging import write_archive
+    from ConformalSegLib.io.extension_archive import write_archive
 
     write_archive(options.out, options.slicer, options.macos_revision)
     print(f"In Slicer, open the Extensions Manager, click 'Install from file' and choose {options.out}")

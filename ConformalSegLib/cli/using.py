@@ -9,16 +9,17 @@ from pathlib import Path
 from tqdm import tqdm
 
 from ConformalSegLib import cohort
+from ConformalSegLib.basics.progress import Progress
 from ConformalSegLib.bounds import require_one_structure
-from ConformalSegLib.cases import PHASES
+from ConformalSegLib.calibrating.cases import PHASES
 from ConformalSegLib.cli.options import Commands, add_cases, add_device, add_leniency, add_model, command
 from ConformalSegLib.errors import InputError
-from ConformalSegLib.io.cases import read_cases
-from ConformalSegLib.io.centiles import read_centiles
+from ConformalSegLib.io.case_lists import read_cases
+from ConformalSegLib.io.centile_table import read_centiles
 from ConformalSegLib.io.results import REPORT, write_result
 from ConformalSegLib.io.scans import read_scan
 from ConformalSegLib.model import Model
-from ConformalSegLib.prediction import CinePrediction, Prediction, Progress
+from ConformalSegLib.prediction import CinePrediction, Prediction
 
 
 def add_commands(commands: Commands) -> None:

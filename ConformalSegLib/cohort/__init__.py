@@ -5,15 +5,15 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from pathlib import Path
 
+from ConformalSegLib.anatomy.centiles import Centiles
+from ConformalSegLib.basics.progress import Progress, unwatched
 from ConformalSegLib.bounds import require_one_structure
-from ConformalSegLib.cases import GESTATIONAL_AGE, Case
-from ConformalSegLib.centiles import Centiles
+from ConformalSegLib.calibrating.cases import GESTATIONAL_AGE, Case
 from ConformalSegLib.cohort.jobs import PATIENTS, RESULTS, Job, folder_names, read_case
+from ConformalSegLib.cohort.rows import Row, Tables
 from ConformalSegLib.cohort.runners import on_dask, overlapped
-from ConformalSegLib.cohort.tables import Row, Tables
 from ConformalSegLib.errors import InputError
 from ConformalSegLib.model import DEFAULT_CONFIDENCE, DEFAULT_LENIENCY, Model
-from ConformalSegLib.prediction import Progress, unwatched
 from ConformalSegLib.scan import Scan
 
 __all__ = ["PATIENTS", "RESULTS", "batch"]
@@ -38,7 +38,7 @@ def batch(
     """
     for each in {case.phase or phase for case in cases}:
         model.check(confidence, leniency, each)
-    model.check_outside(any(case.prediction for case in cases))
+    model.check_external(any(case.prediction for case in cases))
     if centiles:
         require_one_structure(model.description)
         if not any(case.columns.get(GESTATIONAL_AGE) for case in cases):

@@ -10,14 +10,14 @@ from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any
 
-from ConformalSegLib.cases import GESTATIONAL_AGE, Case
-from ConformalSegLib.centiles import Centiles, NormalRange
+from ConformalSegLib.anatomy.centiles import Centiles, NormalRange
+from ConformalSegLib.basics.files import sha256_of
+from ConformalSegLib.basics.progress import Progress
+from ConformalSegLib.calibrating.cases import GESTATIONAL_AGE, Case
 from ConformalSegLib.errors import InputError
-from ConformalSegLib.files import sha256_of
 from ConformalSegLib.io.results import stored_result, withdraw_result, write_result
 from ConformalSegLib.io.scans import read_scan
 from ConformalSegLib.model import Model
-from ConformalSegLib.prediction import Progress
 from ConformalSegLib.result import Result
 from ConformalSegLib.scan import Scan
 

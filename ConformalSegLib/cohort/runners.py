@@ -7,11 +7,11 @@ from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
-from ConformalSegLib.cases import Case
+from ConformalSegLib.basics.progress import Progress, part, unwatched
+from ConformalSegLib.calibrating.cases import Case
 from ConformalSegLib.cohort.jobs import Job, Outcome, read_case
 from ConformalSegLib.errors import Cancelled, InputError
 from ConformalSegLib.model import Model
-from ConformalSegLib.prediction import Progress, part, unwatched
 from ConformalSegLib.scan import Scan
 
 Outcomes = Generator[tuple[int, Outcome], None, None]

@@ -66,7 +66,7 @@ class Domain:
         typical, smallest, fill = (np.array(stored[name], float) for name in ("typical_ml", "smallest_ml", "end_fill"))
         return cls(geometry, typical, smallest, fill, stored["outliers"] and OutlierScore.from_json(stored["outliers"]))
 
-    def strangeness(self, prediction: Prediction) -> float:
+    def outlier_score(self, prediction: Prediction) -> float:
         agreement = 1.0 if prediction.agreement is None else prediction.agreement
         return self.outliers(prediction.appearance, agreement) if self.outliers else 1 - agreement
 
@@ -74,7 +74,7 @@ class Domain:
         self,
         geometry: Mapping[str, Sequence[float]],
         volume_ml: np.ndarray,
-        strangeness: float,
+        outlier_score: float,
         structures: Sequence[str],
         calibration: Calibration,
     ) -> list[str]:
@@ -89,7 +89,7 @@ class Domain:
         expected = (self.smallest_ml > 0) | (not volume_ml.any())
         if missing := list(itertools.compress(structures, expected & (volume_ml == 0))):
             found.append(f"No {' and no '.join(missing)} was found in it.")
-        elif strangeness > outlier_limit(calibration.strangeness()):
+        elif outlier_score > outlier_limit(calibration.outlier_score()):
             found.append(
                 "It looks unlike the calibration scans, by what the model sees in it and how unsure the model is."
             )

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ConformalSegLib.cases import INDEPENDENT, ORIGINS, PHASES
+from ConformalSegLib.basics.files import check_format, sha256_of
+from ConformalSegLib.calibrating.cases import INDEPENDENT, ORIGINS, PHASES
 from ConformalSegLib.conformal import masks, thresholded, volumes
 from ConformalSegLib.conformal.geometry import GEOMETRY
 from ConformalSegLib.conformal.methods import Methods
@@ -17,7 +18,6 @@ from ConformalSegLib.conformal.quantities import Quantity, quantities_of
 from ConformalSegLib.conformal.ranks import highest_percent, patients_needed
 from ConformalSegLib.conformal.records import Record, Sizes
 from ConformalSegLib.errors import InputError
-from ConformalSegLib.files import check_format, sha256_of
 from ConformalSegLib.prediction import Prediction, voxel_counts
 
 FORMAT = 2
@@ -148,8 +148,8 @@ class Calibration:
         scores = self.threshold_scores(self.methods.masks, phase)[:, :, self.leniency_index(leniency)]
         return masks.thresholds(scores, confidence, self.methods.mask_sides)
 
-    def strangeness(self) -> np.ndarray:
-        return np.array([max(record.strangeness for record in patient) for patient in self.patients])
+    def outlier_score(self) -> np.ndarray:
+        return np.array([max(record.outlier_score for record in patient) for patient in self.patients])
 
     @cached_property
     def sha256(self) -> str:

@@ -41,12 +41,12 @@ class Sizes:
 @dataclass(frozen=True, eq=False)
 class Record(Sizes):
     true_ml: np.ndarray
-    strangeness: float
+    outlier_score: float
     scores: Mapping[str, np.ndarray]  # by mask method [structure, leniency, side]; thresholded [structure, side]
 
     @classmethod
     def of(
-        cls, prediction: Prediction, truth: np.ndarray, strangeness: float, methods: Iterable[str] = SCORED
+        cls, prediction: Prediction, truth: np.ndarray, outlier_score: float, methods: Iterable[str] = SCORED
     ) -> "Record":
         structures, scores = len(prediction.log_odds), {}
         for name in methods:
@@ -57,11 +57,11 @@ class Record(Sizes):
                 voxel_scores = enumerate(MASK_METHODS[name].voxel_scores(prediction), 1)
                 scores[name] = np.array([mask_scores(s, prediction.classes == n, truth == n) for n, s in voxel_scores])
         true_ml = volumes_ml(truth, structures, prediction.grid)
-        return cls(**vars(Sizes.predicted(prediction)), true_ml=true_ml, strangeness=strangeness, scores=scores)
+        return cls(**vars(Sizes.predicted(prediction)), true_ml=true_ml, outlier_score=outlier_score, scores=scores)
 
     def to_json(self) -> dict[str, Any]:
         scores = {name: values.tolist() for name, values in self.scores.items()}
-        return super().to_json() | {"strangeness": self.strangeness, "scores": scores}
+        return super().to_json() | {"strangeness": self.outlier_score, "scores": scores}
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Record":
@@ -70,5 +70,5 @@ class Record(Sizes):
         else:  # format 1 had Algorithm 3 alone
             lower, upper = (np.array(stored[key], np.float32) for key in ("lower_scores", "upper_scores"))
             scores = {LOG_ODDS: np.stack([lower, -upper], -1)}
-        true_ml, strangeness = np.array(stored["true_ml"], float), float(stored["strangeness"])
-        return cls(**vars(Sizes.from_json(stored)), true_ml=true_ml, strangeness=strangeness, scores=scores)
+        true_ml, outlier_score = np.array(stored["true_ml"], float), float(stored["strangeness"])
+        return cls(**vars(Sizes.from_json(stored)), true_ml=true_ml, outlier_score=outlier_score, scores=scores)

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ConformalSegLib.calibrating import predicted
-from ConformalSegLib.cases import CORRECTED, Case
+from ConformalSegLib.basics.files import parsing, read_json, replacing, write_json
+from ConformalSegLib.calibrating.calibrate import predicted
+from ConformalSegLib.calibrating.cases import CORRECTED, Case
 from ConformalSegLib.conformal.masks import leniency_index
 from ConformalSegLib.conformal.methods import Methods
 from ConformalSegLib.conformal.ranks import exact
@@ -19,7 +20,6 @@ from ConformalSegLib.evaluation.accuracy import Row
 from ConformalSegLib.evaluation.measuring import Measured, measure
 from ConformalSegLib.evaluation.page import page_html
 from ConformalSegLib.evaluation.splits import SPLITS, Cohort, calibrating_of
-from ConformalSegLib.files import parsing, read_json, replacing, write_json
 from ConformalSegLib.io.tables import write_table
 from ConformalSegLib.model import DEFAULT_CONFIDENCE, DEFAULT_LENIENCY, Model
 from ConformalSegLib.result import SYNTHETIC

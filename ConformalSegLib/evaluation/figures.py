@@ -11,9 +11,9 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import PercentFormatter
 from scipy import stats
 
-from ConformalSegLib import palette
 from ConformalSegLib.evaluation.accuracy import Row, risk_curve
 from ConformalSegLib.evaluation.measuring import Measured
+from ConformalSegLib.reports import palette
 from ConformalSegLib.result import percent
 
 WIDTH_INCHES = 10

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ConformalSegLib.cases import GESTATIONAL_AGE
-from ConformalSegLib.centiles import weeks_of
+from ConformalSegLib.anatomy.centiles import weeks_of
+from ConformalSegLib.calibrating.cases import GESTATIONAL_AGE
 from ConformalSegLib.conformal.methods import Methods
 from ConformalSegLib.evaluation.accuracy import Row
 from ConformalSegLib.evaluation.splits import Cohort

@@ -5,16 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage, special
 
-from ConformalSegLib.cases import Case
+from ConformalSegLib.basics.overlap import dice_of
+from ConformalSegLib.calibrating.cases import Case
+from ConformalSegLib.calibrating.scoring import Entry
 from ConformalSegLib.conformal.records import SCORED
 from ConformalSegLib.description import Description
 from ConformalSegLib.evaluation.distances import hausdorff_mm
 from ConformalSegLib.evaluation.reach import reach_ml
-from ConformalSegLib.overlap import dice_of
 from ConformalSegLib.prediction import Prediction
 from ConformalSegLib.result import Masks, Measurement, Result
 from ConformalSegLib.scan import Scan
-from ConformalSegLib.scoring import Entry
 
 PROBABILITY_BINS = 10
 MOST_PICTURED, PICTURE_PIXELS = 3, 128

@@ -7,10 +7,10 @@ from html import escape
 import matplotlib
 from matplotlib.figure import Figure
 
-from ConformalSegLib import pages
 from ConformalSegLib.evaluation import figures
 from ConformalSegLib.evaluation.accuracy import Row
 from ConformalSegLib.evaluation.measuring import Measured
+from ConformalSegLib.reports import pages
 from ConformalSegLib.result import DISCLAIMER, percent, titled
 
 STYLE = """

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 from scipy import stats
 
-from ConformalSegLib.calibrating import methods_for
-from ConformalSegLib.cases import PHASES
+from ConformalSegLib.calibrating.calibrate import methods_for
+from ConformalSegLib.calibrating.cases import PHASES
+from ConformalSegLib.calibrating.scoring import Entry, by_patient, coverage, monitorable_records
 from ConformalSegLib.conformal.calibration import pairs_of
 from ConformalSegLib.conformal.masks import LOG_ODDS, MASK_METHODS
 from ConformalSegLib.conformal.methods import VOLUME_METHODS, Methods
@@ -18,7 +19,6 @@ from ConformalSegLib.evaluation.accuracy import Row
 from ConformalSegLib.evaluation.splits import Cohort, Statement
 from ConformalSegLib.model import Model
 from ConformalSegLib.result import measurement_title, titled
-from ConformalSegLib.scoring import Entry, by_patient, coverage, judged
 
 CONFIDENCES = (0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95)
 LENIENCIES = (0.0, 0.01, 0.05, 0.1)
@@ -30,7 +30,7 @@ def own_coverage(model: Model, entries: Sequence[Entry], confidence: float, leni
     for tally in coverage(model, entries, confidence):
         yield _tally(tally.name, tally.covered, tally.patients, tally.shortfall)
 
-    groups, methods = judged(model, entries), calibration.methods
+    groups, methods = monitorable_records(model, entries), calibration.methods
     fair = {record for patients in groups.values() for records in patients for record in records}
     pairs = pairs_of([each.record for each in patient if each.record in fair] for patient in by_patient(entries))
     derived = [quantity for quantity in cine_quantities(names) if len(quantity.inputs) > 1]
@@ -68,7 +68,7 @@ def over_splits(cohort: Cohort, model: Model, confidence: float) -> Iterator[Row
                     figures = {"coverage": outcome.coverage, "error": outcome.error, "width": outcome.width}
                     yield method | about | figures | {"unit": statement.unit}
 
-    is_label_map = model.description.takes == "labels"
+    is_label_map = model.description.external_kind == "labels"
     for scale in (name for name in VOLUME_METHODS if not (is_label_map and name == DEFAULT_SCALE)):
         yield from rows(cohort.volumes(Methods(scale)), bound="volume", method=scale, leniency=None)
     joint = methods_for(model.description, joint=True)

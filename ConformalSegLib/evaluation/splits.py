@@ -7,7 +7,8 @@ from functools import partial
 
 import numpy as np
 
-from ConformalSegLib.cases import PHASES
+from ConformalSegLib.calibrating.cases import PHASES
+from ConformalSegLib.calibrating.scoring import by_patient
 from ConformalSegLib.conformal import masks, volumes
 from ConformalSegLib.conformal.calibration import Calibration, Patient
 from ConformalSegLib.conformal.methods import Methods
@@ -18,7 +19,6 @@ from ConformalSegLib.description import Description
 from ConformalSegLib.evaluation.measuring import Measured
 from ConformalSegLib.evaluation.reach import bin_of
 from ConformalSegLib.result import measurement_title, titled
-from ConformalSegLib.scoring import by_patient
 
 SPLITS = 400
 CALIBRATING_SHARE, CALIBRATING_AT_LEAST = 0.7, 19

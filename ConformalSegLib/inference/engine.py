@@ -10,12 +10,13 @@ from scipy import ndimage
 from torch import Tensor
 from torch.nn import functional
 
+from ConformalSegLib.basics.progress import Progress, part
 from ConformalSegLib.description import Settings
 from ConformalSegLib.errors import InputError
 from ConformalSegLib.inference.preprocessing import normalised, spacing_mm, with_neighbours
 from ConformalSegLib.inference.sampling import Sampler, log_odds
 from ConformalSegLib.networks.base import ConvBlock, Network
-from ConformalSegLib.prediction import Prediction, Progress, part
+from ConformalSegLib.prediction import Prediction
 from ConformalSegLib.scan import MAX_VOLUME_VOXELS, Scan
 
 MAX_SIDE_PIXELS = 1024

@@ -8,12 +8,13 @@ from typing import TypeVar
 import numpy as np
 import torch
 
+from ConformalSegLib.basics.progress import Progress
 from ConformalSegLib.description import Settings
 from ConformalSegLib.errors import InputError
 from ConformalSegLib.inference.devices import inference_dtype
 from ConformalSegLib.inference.engine import Engine
 from ConformalSegLib.networks import load_network
-from ConformalSegLib.prediction import Prediction, Progress
+from ConformalSegLib.prediction import Prediction
 from ConformalSegLib.scan import Scan
 
 T = TypeVar("T")

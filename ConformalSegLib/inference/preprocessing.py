@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ConformalSegLib.basics.layout import Layout
 from ConformalSegLib.errors import choose
-from ConformalSegLib.layout import Layout
 from ConformalSegLib.scan import Scan
 
 BRIGHTEST = 1.5

@@ -16,10 +16,10 @@ from typing import Any, TextIO
 
 import numpy as np
 
+from ConformalSegLib.basics.files import write_json
+from ConformalSegLib.basics.progress import Progress
 from ConformalSegLib.errors import Cancelled, InputError
-from ConformalSegLib.files import write_json
 from ConformalSegLib.model import Model
-from ConformalSegLib.prediction import Progress
 from ConformalSegLib.scan import Grid, Scan
 
 REQUEST, SCAN, ANSWER = "request.json", "scan.npz", "answer.npz"

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ConformalSegLib.cases import GESTATIONAL_AGE, INDEPENDENT, ORIGINS, SPLITS, Case, CaseList, phase_named
+from ConformalSegLib.calibrating.cases import GESTATIONAL_AGE, INDEPENDENT, ORIGINS, SPLITS, Case, CaseList, phase_named
 from ConformalSegLib.errors import InputError
 from ConformalSegLib.io.tables import number, read_table
 

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from ConformalSegLib.alignment import placed
+from ConformalSegLib.anatomy.structures import Structure, plain_name
 from ConformalSegLib.errors import InputError
+from ConformalSegLib.io.alignment import placed
 from ConformalSegLib.io.images import Image, read_image
 from ConformalSegLib.scan import Grid
-from ConformalSegLib.structures import Structure, plain_name
 
 MAX_ROUNDING = 0.01
 

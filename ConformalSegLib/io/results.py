@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from ConformalSegLib.basics.files import parsing, read_json, write_json
 from ConformalSegLib.errors import InputError
-from ConformalSegLib.files import parsing, read_json, write_json
 from ConformalSegLib.result import FORMAT, Result
 from ConformalSegLib.scan import Grid, Scan
 
@@ -39,13 +39,13 @@ def write_result(
     With `dicom`, a SEG for each volume and a structured report are added. They carry the patient's identity.
     """
     from ConformalSegLib.io.images import write_image
-    from ConformalSegLib.report import report_html
+    from ConformalSegLib.reports.report import report_html
 
     out, shown = Path(out), shown_volumes(result, scans)
     images = {name: (voxels, grid) for name, voxels, grid in _images(result)}
     exports = {}
     if dicom:
-        from ConformalSegLib.io.dicom_export import dicom_files
+        from ConformalSegLib.io.dicom.export import dicom_files
 
         exports = dicom_files(result, shown)
     names, earlier = [*images, *exports, REPORT], _earlier_files(out)

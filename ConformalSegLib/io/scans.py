@@ -17,7 +17,7 @@ def read_scan(path: str | os.PathLike[str], series: int | None = None) -> Scan:
     if not path.exists():
         raise InputError(f"{path} does not exist. Check the path.")
     if path.is_dir() or image_suffix(path) is None:
-        from ConformalSegLib.io.dicom import read_dicom
+        from ConformalSegLib.io.dicom.reading import read_dicom
 
         return read_dicom(path, series)
 

@@ -8,8 +8,8 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
+from ConformalSegLib.basics.files import replacing
 from ConformalSegLib.errors import InputError
-from ConformalSegLib.files import replacing
 
 T = TypeVar("T")
 

@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from ConformalSegLib.cases import CaseList
+from ConformalSegLib.anatomy.structures import Structure, structures_from
+from ConformalSegLib.basics.files import check_format, new_folder, parsing, read_json, write_json
+from ConformalSegLib.calibrating.cases import CaseList
 from ConformalSegLib.errors import InputError
-from ConformalSegLib.files import check_format, new_folder, parsing, read_json, write_json
 from ConformalSegLib.scan import Grid, Scan
-from ConformalSegLib.structures import Structure, structures_from
 from ConformalSegLib.training.recipes import preset_named
 
 log = logging.getLogger(__name__)
@@ -63,8 +63,8 @@ def prepare(
 
     `structures` are those of a model to start from.
     """
+    from ConformalSegLib.calibrating.labelled import read_labelled
     from ConformalSegLib.io.labels import labels_in
-    from ConformalSegLib.labelled import read_labelled
 
     chosen = cases.labelled("train")
     if cases.split_is_ours:

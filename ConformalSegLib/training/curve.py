@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ConformalSegLib.charts import line_chart
-from ConformalSegLib.files import replacing
+from ConformalSegLib.basics.files import replacing
+from ConformalSegLib.reports.charts import line_chart
 
 
 def write_curve(path: Path, losses: list[float]) -> None:

@@ -9,8 +9,8 @@ import torch
 from torch.nn.parallel import DistributedDataParallel
 from tqdm import tqdm
 
+from ConformalSegLib.basics.files import replacing
 from ConformalSegLib.errors import InputError
-from ConformalSegLib.files import replacing
 from ConformalSegLib.inference.devices import fast_dtype
 from ConformalSegLib.networks import Network
 from ConformalSegLib.training import processes

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
+from ConformalSegLib.anatomy.structures import Structure
+from ConformalSegLib.basics.overlap import dice
+from ConformalSegLib.basics.progress import unwatched
 from ConformalSegLib.io.tables import write_table
 from ConformalSegLib.model import Model
-from ConformalSegLib.overlap import dice
-from ConformalSegLib.prediction import unwatched, volumes_ml
-from ConformalSegLib.structures import Structure
+from ConformalSegLib.prediction import volumes_ml
 from ConformalSegLib.training.cache import Cache, CachedCase
 
 log = logging.getLogger(__name__)

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from ConformalSegLib.anatomy.structures import ACDC_LABELS
 from ConformalSegLib.description import Settings
 from ConformalSegLib.errors import choose
 from ConformalSegLib.scan import Grid
-from ConformalSegLib.structures import ACDC_LABELS
 
 
 @dataclass(frozen=True)

@@ -9,17 +9,17 @@ from typing import Any
 import torch
 from tqdm import tqdm
 
-from ConformalSegLib.card import write_card
-from ConformalSegLib.cases import shuffled
+from ConformalSegLib.basics.files import new_folder, read_json, require_vacant, sha256_of, write_json
+from ConformalSegLib.basics.progress import unwatched
+from ConformalSegLib.calibrating.cases import shuffled
 from ConformalSegLib.conformal.applicability import Domain
 from ConformalSegLib.description import DESCRIPTION, WEIGHTS, Description, Settings
 from ConformalSegLib.errors import InputError, choose
-from ConformalSegLib.files import new_folder, read_json, require_vacant, sha256_of, write_json
 from ConformalSegLib.inference.devices import choose_device
 from ConformalSegLib.inference.predictor import NetworkPredictor
 from ConformalSegLib.model import Model
 from ConformalSegLib.networks import NETWORKS, Network, load_network, weights_of
-from ConformalSegLib.prediction import unwatched
+from ConformalSegLib.reports.card import write_card
 from ConformalSegLib.training import out_of_fold, processes
 from ConformalSegLib.training.cache import Cache, CachedCase
 from ConformalSegLib.training.loop import fit

@@ -11,15 +11,15 @@ import numpy as np
 import torch
 
 from ConformalSegLib import Grid, Scan, read_cases
+from ConformalSegLib.anatomy.structures import structures_from
+from ConformalSegLib.basics.files import read_json, write_json
+from ConformalSegLib.basics.overlap import dice
+from ConformalSegLib.basics.progress import unwatched
+from ConformalSegLib.calibrating.labelled import read_labelled
 from ConformalSegLib.description import Settings
-from ConformalSegLib.files import read_json, write_json
 from ConformalSegLib.inference.devices import choose_device
 from ConformalSegLib.inference.predictor import NetworkPredictor
-from ConformalSegLib.labelled import read_labelled
 from ConformalSegLib.networks import NETWORKS, weights_of
-from ConformalSegLib.overlap import dice
-from ConformalSegLib.prediction import unwatched
-from ConformalSegLib.structures import structures_from
 from ConformalSegLib.training.loop import fit
 from ConformalSegLib.training.patches import Patches
 from ConformalSegLib.training.recipes import Recipe

@@ -20,6 +20,8 @@ from timing import ROUNDS, conformalseg, medians, row, table, timed, whole_proce
 from training_time import time_to_target
 
 from ConformalSegLib import Grid, Model, Prediction, Scan, read_cases, read_scan
+from ConformalSegLib.basics.progress import unwatched
+from ConformalSegLib.calibrating.labelled import read_labelled
 from ConformalSegLib.conformal.calibration import Calibration
 from ConformalSegLib.conformal.methods import Methods
 from ConformalSegLib.conformal.ranks import exact
@@ -27,10 +29,8 @@ from ConformalSegLib.conformal.records import Record
 from ConformalSegLib.inference.engine import Engine
 from ConformalSegLib.inference.predictor import NetworkPredictor
 from ConformalSegLib.io.images import write_image
-from ConformalSegLib.labelled import read_labelled
 from ConformalSegLib.networks import NETWORKS, weights_of
-from ConformalSegLib.prediction import unwatched
-from ConformalSegLib.report import report_html
+from ConformalSegLib.reports.report import report_html
 
 HERE = Path(__file__).resolve().parent
 sys.path += [str(HERE.parents[1] / folder) for folder in ("ConformalSeg", "Testing/SlicerRuntime")]

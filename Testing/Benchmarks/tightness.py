@@ -13,7 +13,7 @@ from scipy.stats import gmean
 from timing import row, table
 
 from ConformalSegLib import Model, Prediction
-from ConformalSegLib.cases import Case
+from ConformalSegLib.calibrating.cases import Case
 from ConformalSegLib.conformal.masks import DEFAULT_MASKS, LOG_ODDS, MASK_METHODS
 from ConformalSegLib.conformal.methods import VOLUME_METHODS, Methods
 from ConformalSegLib.evaluation.measuring import measure

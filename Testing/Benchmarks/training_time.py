@@ -13,12 +13,12 @@ import numpy as np
 import torch
 from timing import timed
 
+from ConformalSegLib.basics.overlap import dice
+from ConformalSegLib.basics.progress import unwatched
 from ConformalSegLib.description import Settings
 from ConformalSegLib.inference.devices import choose_device
 from ConformalSegLib.inference.predictor import NetworkPredictor
 from ConformalSegLib.networks import NETWORKS, weights_of
-from ConformalSegLib.overlap import dice
-from ConformalSegLib.prediction import unwatched
 from ConformalSegLib.training.cache import Cache
 from ConformalSegLib.training.loop import fit
 from ConformalSegLib.training.patches import Patches

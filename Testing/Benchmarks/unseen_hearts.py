@@ -18,8 +18,8 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from contrasts import imitations
 
 from ConformalSegLib import Model, read_cases
-from ConformalSegLib.labelled import read_labelled
-from ConformalSegLib.scoring import Entry, calibration_from, coverage
+from ConformalSegLib.calibrating.labelled import read_labelled
+from ConformalSegLib.calibrating.scoring import Entry, calibration_from, coverage
 
 IMITATED, CALIBRATED, SPLITS = 10, 15, 200
 
@@ -51,7 +51,9 @@ def main():
         others = calibrated(model, of(set(patients) - {entry.patient}, usual)).calibration
         record = entry.record
         refused += bool(
-            about.domain.objections(entry.geometry, record.volume_ml, record.strangeness, about.structure_names, others)
+            about.domain.objections(
+                entry.geometry, record.volume_ml, record.outlier_score, about.structure_names, others
+            )
         )
     print(f"Not applicable: {refused} of {len(usual)} scans. Warned as cut short: {cut}.")
     print(f"Imitations not applicable, of {IMITATED} each: {dict(foreign)}")

@@ -23,7 +23,7 @@ def side_by_side(target, *paths):
 
 def main(scratch):
     widget, view = runtime.start(scratch)
-    from ConformalSegApp import sample
+    from ConformalSegApp.scene import sample
 
     def shoot(target):
         runtime.save_panel(widget, scratch / "panel.png")

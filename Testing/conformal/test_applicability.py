@@ -10,7 +10,7 @@ from ConformalSegLib.conformal.outliers import OutlierScore, outlier_limit
 from ConformalSegLib.io.images import read_image
 
 
-def judged(model, scan):
+def result_of(model, scan):
     return model.bounds(model.predict(scan))
 
 
@@ -28,8 +28,8 @@ def part(scan, *slices):
 @pytest.mark.parametrize("name", ["fetal/run-1_T2w", "fetal/run-3_T2w", "hippocampus/imagesTr/hippocampus_001"])
 def test_other_anatomy_is_not_applicable(cardiac, model, data, name):
     scan = read_scan(data / f"{name}.nii.gz")
-    assert_refused(judged(cardiac, scan))
-    assert_refused(judged(model, scan))
+    assert_refused(result_of(cardiac, scan))
+    assert_refused(result_of(model, scan))
 
 
 def test_other_anatomy_on_a_hearts_grid_is_caught_by_its_look(cardiac, data, phantom, heart):
@@ -41,19 +41,19 @@ def test_other_anatomy_on_a_hearts_grid_is_caught_by_its_look(cardiac, data, pha
         phantom,
         noise,
     ):
-        assert_refused(judged(cardiac, scan))
+        assert_refused(result_of(cardiac, scan))
 
 
 def test_a_heart_with_wrong_spacing_is_not_applicable(cardiac, heart):
-    assert judged(cardiac, heart).applicable
+    assert result_of(cardiac, heart).applicable
     for spacing_mm in (2 * heart.grid.spacing_mm, (1, 1, 1), heart.grid.spacing_mm * (2, 1, 1)):
-        assert_refused(judged(cardiac, respaced(heart, spacing_mm)))
+        assert_refused(result_of(cardiac, respaced(heart, spacing_mm)))
 
 
 def test_imitations_of_other_contrasts_are_not_applicable(cardiac, heart, data):
     scans = imitations(heart, read_image(data / "acdc/patient001/patient001_frame01_gt.nii.gz").voxels)
     for name in ("late gadolinium", "black blood", "tagging", "inverted"):
-        assert_refused(judged(cardiac, scans[name]))
+        assert_refused(result_of(cardiac, scans[name]))
 
 
 def test_an_empty_result_is_not_applicable(model, prediction):
@@ -64,18 +64,18 @@ def test_an_empty_result_is_not_applicable(model, prediction):
     ("cut", "caution"), [((slice(None), slice(50, None)), "edge"), ((slice(11, None),), "end slice")]
 )
 def test_a_structure_that_is_cut_gets_a_warning(model, phantom, cut, caution):
-    assert any(caution in text and "cut short" in text for text in judged(model, part(phantom, *cut)).warnings)
+    assert any(caution in text and "cut short" in text for text in result_of(model, part(phantom, *cut)).warnings)
 
 
 def test_a_whole_heart_gets_no_warning_though_it_reaches_an_end_slice(cardiac, heart):
-    result = judged(cardiac, heart)
+    result = result_of(cardiac, heart)
     assert result.masks[0].segmentation[[0, -1]].any() and not result.warnings
 
 
 @pytest.mark.parametrize("kept", [slice(0, 5), slice(5, None)])
 def test_half_a_heart_gets_a_warning(cardiac, data, kept):
     scan = read_scan(data / "acdc/patient002/patient002_frame01.nii.gz")
-    assert "cut short" in str(judged(cardiac, part(scan, kept)).warnings)
+    assert "cut short" in str(result_of(cardiac, part(scan, kept)).warnings)
 
 
 @pytest.mark.parametrize("patients", [30, 45, 100])

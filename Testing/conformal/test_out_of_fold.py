@@ -21,7 +21,7 @@ def cohort():
     for row in csv.DictReader((Path(__file__).parents[1] / "data/acdc-out-of-fold.csv").read_text().splitlines()):
         keys = "volume_ml", "variance_ml", "true_ml", "doubt_ml"
         sizes = {key: np.array([float(row[f"{name}_{key}"]) for name in NAMES]) for key in keys}
-        patients[row["patient"]].append(Record(row["phase"], **sizes, strangeness=0, scores={}))
+        patients[row["patient"]].append(Record(row["phase"], **sizes, outlier_score=0, scores={}))
     return Cohort(NAMES, np.full(3, 120.0), tuple(map(tuple, patients.values())), {})
 
 

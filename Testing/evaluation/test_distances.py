@@ -3,8 +3,8 @@ import pytest
 from medpy import metric
 from scipy import ndimage
 
+from ConformalSegLib.basics.overlap import dice
 from ConformalSegLib.evaluation.distances import hausdorff_mm
-from ConformalSegLib.overlap import dice
 
 
 @pytest.mark.parametrize("seed", range(8))

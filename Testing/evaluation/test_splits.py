@@ -7,14 +7,14 @@ import pytest
 from makers import COARSE, STORED
 
 from ConformalSegLib import Model
-from ConformalSegLib.cases import Case
+from ConformalSegLib.calibrating.cases import Case
+from ConformalSegLib.calibrating.scoring import calibration_from
 from ConformalSegLib.conformal.masks import MASK_METHODS
 from ConformalSegLib.conformal.methods import VOLUME_METHODS, Methods
 from ConformalSegLib.evaluation import splits
 from ConformalSegLib.evaluation.accuracy import risk_curve
 from ConformalSegLib.evaluation.measuring import measure
 from ConformalSegLib.phantom import make_phantom
-from ConformalSegLib.scoring import calibration_from
 
 
 @pytest.fixture(scope="module")

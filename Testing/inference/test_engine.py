@@ -9,13 +9,13 @@ from scipy import ndimage
 from scipy.special import log_softmax, logsumexp
 
 from ConformalSegLib import Grid, InputError, Model, Scan, read_scan
-from ConformalSegLib.alignment import placed
+from ConformalSegLib.basics.progress import unwatched
 from ConformalSegLib.description import Settings
 from ConformalSegLib.inference.engine import Engine
 from ConformalSegLib.inference.predictor import GPU_PIXELS, NetworkPredictor
 from ConformalSegLib.inference.sampling import Sampler, log_odds
+from ConformalSegLib.io.alignment import placed
 from ConformalSegLib.networks import NETWORKS
-from ConformalSegLib.prediction import unwatched
 
 
 def predictor(model, device="cpu", dtype=torch.float32, weights=None):

@@ -3,8 +3,8 @@ import pytest
 from makers import ORIENTATIONS, nifti, nrrd, reoriented, small_scan
 
 from ConformalSegLib import Grid, InputError
+from ConformalSegLib.anatomy.structures import structures_from
 from ConformalSegLib.io.labels import labels_in, read_label
-from ConformalSegLib.structures import structures_from
 
 GRID = small_scan().grid
 HEART = structures_from({"RV": 1, "MYO": 2, "LV": 3})

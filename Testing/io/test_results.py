@@ -73,7 +73,11 @@ def test_a_full_disk_or_a_kill_leaves_the_earlier_result_whole(tmp_path, model, 
     prediction.save(tmp_path / "prediction.npz")
     script = f"""
 import resource, signal, sys
-from ConformalSegLib import Model, Prediction, phantom, report, write_result
+from ConformalSegLib import Model
+from ConformalSegLib import Prediction
+from ConformalSegLib import phantom
+from ConformalSegLib.reports import report
+from ConformalSegLib import write_result
 from ConformalSegLib.io import images
 result = Model.load("phantom").bounds(Prediction.load("prediction.npz"))
 signal.signal(signal.SIGXFSZ, signal.{"SIG_DFL" if killed else "SIG_IGN"})

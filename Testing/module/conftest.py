@@ -10,7 +10,7 @@ import stand_ins
 def application(tmp_path_factory):
     widget, view = runtime.start(tmp_path_factory.mktemp("slicer"))
     yield widget, view
-    from ConformalSegApp.worker import worker
+    from ConformalSegApp.runtime.worker import worker
 
     worker().stop()
 
@@ -58,7 +58,7 @@ def apply(widget):
 
 @pytest.fixture
 def volume(widget, phantom):
-    from ConformalSegApp.scans import add_scan
+    from ConformalSegApp.scene.scans import add_scan
 
     return add_scan(phantom, "scan")
 

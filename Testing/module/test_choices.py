@@ -21,9 +21,9 @@ from ConformalSegLib.phantom import make_phantom
 def test_each_of_the_papers_networks_trains_and_runs_in_the_panel(
     widget, ui, apply, tmp_path, cli, monkeypatch, network, loss
 ):
-    from ConformalSegApp.scans import add_scan
+    from ConformalSegApp.scene.scans import add_scan
 
-    monkeypatch.setattr("ConformalSegLib.calibrating.LEAST_DICE", 0)  # a few steps teach it nothing
+    monkeypatch.setattr("ConformalSegLib.calibrating.calibrate.LEAST_DICE", 0)  # a few steps teach it nothing
     cases = coarse_cases(tmp_path, range(3), split=lambda seed: "train" if seed < 2 else "calibration")
     options = "--network", network, "--loss", loss, "--optimiser", "adam", "--steps", 3, "--batch", 2
     assert cli("train", cases, "--out", tmp_path / network, *options)[0] == 0
@@ -38,7 +38,7 @@ def test_each_of_the_papers_networks_trains_and_runs_in_the_panel(
 def test_a_category_follows_the_slider_and_the_scene_but_not_the_next_scan(
     widget, ui, apply, reading, phantom, tmp_path
 ):
-    from ConformalSegApp.scans import add_scan
+    from ConformalSegApp.scene.scans import add_scan
 
     limit = reading.result.measurements["fluid_volume"].upper - 1
     (tmp_path / "table.csv").write_text(f"weeks,low_ml,high_ml,source\n20,1,{limit:.1f},Made up\n40,1,{limit:.1f},")

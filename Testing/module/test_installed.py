@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from packaging.requirements import Requirement
 
-from ConformalSegLib.packaging import write_archive
+from ConformalSegLib.io.extension_archive import write_archive
 
 RUNTIME = Path(__file__).parents[1] / "SlicerRuntime"
 BUNDLED_BY_SLICER = ["numpy", "scipy", "SimpleITK", "vtk", "slicer-core", "pydicom", "pillow", "packaging"]
@@ -54,7 +54,7 @@ assert ConformalSegLib.__file__.startswith(sys.path[0])
 
 
 def test_the_unpacked_archive_segments_the_sample(in_slicer, application):
-    from ConformalSegApp.requirements import REQUIREMENTS
+    from ConformalSegApp.runtime.requirements import REQUIREMENTS
 
     script = """
 ConformalSeg.ConformalSegTest().runTest()
@@ -66,7 +66,7 @@ assert "torch" not in sys.modules
 def test_without_torch_the_module_opens_explains_and_asks_before_installing(in_slicer):
     script = """
 import numpy, types
-from ConformalSegApp import sample
+from ConformalSegApp.scene import sample
 assert "will ask to install torch" in widget.ui.statusLabel.text and not stand_ins.calls
 sample.load()
 widget.ui.applyButton.click()

@@ -10,9 +10,10 @@ from makers import dicom, figures, nifti, reoriented, respaced, rotated, small_s
 from probes import answer_dialogs, column, composite, lines, pixels_of, rendered, segment
 from runtime import load_with_slicer, qt, spin, wait_until
 
-from ConformalSegLib import Scan, palette
+from ConformalSegLib import Scan
 from ConformalSegLib.io.images import read_image
 from ConformalSegLib.model import BUNDLED
+from ConformalSegLib.reports import palette
 
 
 def test_apply_on_a_real_heart_equals_the_command_line(widget, ui, apply, heart_files, view, tmp_path, cli):
@@ -64,7 +65,7 @@ def test_the_first_screen_is_a_volume_a_model_and_apply(widget, ui):
 
 
 def test_sliders_redraw_masks_and_intervals_without_the_worker(widget, ui, reading, model):
-    from ConformalSegApp.worker import worker
+    from ConformalSegApp.runtime.worker import worker
 
     worker().stop()
     before = lines(widget), widget.panel.view.bars.rows[0][1].pixmap.toImage()
@@ -110,7 +111,7 @@ def test_surfaces_in_3d_follow_the_sliders(ui, reading):
 
 
 def test_views_turn_to_the_acquisition_plane_and_walk_the_doubtful_slices(widget, ui, apply, phantom, view):
-    from ConformalSegApp.scans import add_scan
+    from ConformalSegApp.scene.scans import add_scan
 
     grid = rotated(phantom.grid, (60, 25, 10))
     reading = apply(add_scan(Scan(*reoriented(phantom.voxels, grid, (1, 0, 2), (False,) * 3)), "oblique"))
@@ -125,7 +126,7 @@ def test_views_turn_to_the_acquisition_plane_and_walk_the_doubtful_slices(widget
 
 
 def test_a_scan_that_is_not_applicable_cannot_be_mistaken(widget, ui, apply, phantom, view, tmp_path):
-    from ConformalSegApp.scans import add_scan
+    from ConformalSegApp.scene.scans import add_scan
 
     reading = apply(add_scan(respaced(phantom, (15, 5, 5)), "doubled"))
     assert (
@@ -138,7 +139,7 @@ def test_a_scan_that_is_not_applicable_cannot_be_mistaken(widget, ui, apply, pha
 
 
 def test_each_volume_keeps_its_own_result_and_shows_no_other(widget, ui, apply, reading, phantom):
-    from ConformalSegApp.scans import add_scan
+    from ConformalSegApp.scene.scans import add_scan
 
     ui.phaseBox.currentIndex, ui.heightBox.value = 1, 170
     other = add_scan(respaced(phantom, (7, 2.5, 2.5)), "other")
@@ -153,7 +154,7 @@ def test_each_volume_keeps_its_own_result_and_shows_no_other(widget, ui, apply, 
 
 
 def test_another_scan_put_on_view_elsewhere_takes_the_masks_off(widget, ui, reading, phantom):
-    from ConformalSegApp.scans import add_scan
+    from ConformalSegApp.scene.scans import add_scan
 
     other = add_scan(respaced(phantom, (7, 2.5, 2.5)), "other")
     spin()

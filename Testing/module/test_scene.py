@@ -132,7 +132,7 @@ def test_a_non_linear_transform_is_refused_and_the_old_result_goes(ui, apply, re
 def test_a_saved_scene_reopens_live_without_the_model(widget, ui, phantom, tmp_path, left_handed):
     import shutil
 
-    from ConformalSegApp.arrays import set_voxels
+    from ConformalSegApp.scene.arrays import set_voxels
     from ConformalSegLib.model import BUNDLED
 
     scan = Scan(*reoriented(phantom.voxels, phantom.grid, (0, 1, 2), (left_handed, False, False)))

@@ -15,7 +15,7 @@ from ConformalSegLib.phantom import SAMPLE_SEED, make_phantom
 
 @pytest.fixture(autouse=True)
 def own_data_folder(widget):
-    from ConformalSegApp import models
+    from ConformalSegApp.runtime import models
 
     yield
     widget.ui.correctedBox.checked = False
@@ -39,7 +39,7 @@ def add_case(ui, node, patient, origin=1):
 
 
 def test_cases_accrue_a_shortfall_is_flagged_and_one_button_calibrates(widget, ui, apply, model):
-    from ConformalSegApp.scans import add_scan
+    from ConformalSegApp.scene.scans import add_scan
 
     for number, (scan, fluid) in enumerate(map(make_phantom, range(6000, 6006))):
         volume = add_scan(scan, "scan")
@@ -82,7 +82,7 @@ def test_a_corrected_estimate_cannot_pass_as_independent(widget, ui, apply, read
 def test_another_tools_segmentation_gets_bounds_without_the_worker(
     widget, ui, apply, volume, phantom_cases, tmp_path, cli
 ):
-    from ConformalSegApp.worker import worker
+    from ConformalSegApp.runtime.worker import worker
     from ConformalSegLib import read_scan
 
     def tool(scan):
@@ -94,21 +94,21 @@ def test_another_tools_segmentation_gets_bounds_without_the_worker(
         rows.append(f"{case},{case.image},{case.label},{nifti(tmp_path / f'{case}.nii', tool(scan), scan.grid)}")
     (tmp_path / "cases.csv").write_text("\n".join(rows))
     assert cli("calibrate", tmp_path / "cases.csv", "--out", tmp_path / "threshold", "--labels", "fluid=1")[0] == 0
-    assert not ui.outsideSelector.visible
+    assert not ui.externalSelector.visible
     _timer = answer_dialogs(tmp_path / "threshold")
     ui.addFolderButton.click()
     worker().stop()
     assert (
-        ui.outsideSelector.visible
+        ui.externalSelector.visible
         and apply(volume, "threshold") is None
         and "Give its prediction" in ui.errorLabel.text
     )
 
     scan = make_phantom(SAMPLE_SEED)[0]
-    ui.outsideSelector.setCurrentNodeID(drawn(volume, tool(scan), "Segment_1").GetID())
+    ui.externalSelector.setCurrentNodeID(drawn(volume, tool(scan), "Segment_1").GetID())
     assert apply(volume, "threshold") is None and "0 segments named fluid" in ui.errorLabel.text
     theirs = drawn(volume, tool(scan))
-    ui.outsideSelector.setCurrentNodeID(theirs.GetID())
+    ui.externalSelector.setCurrentNodeID(theirs.GetID())
     ui.confidenceSlider.value = 80
     reading, outside = apply(volume, "threshold"), Model.load(tmp_path / "threshold")
     expected = outside.bounds(outside.predict(scan, outside=tool(scan)), 0.8)

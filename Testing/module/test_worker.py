@@ -12,7 +12,7 @@ from runtime import qt, spin, wait_until
 
 @pytest.fixture
 def worker(widget):
-    from ConformalSegApp.worker import worker
+    from ConformalSegApp.runtime.worker import worker
 
     widget.enter()
     wait_until(lambda: worker().pid)
@@ -64,7 +64,7 @@ def test_a_killed_worker_gives_an_error_and_no_old_result_and_the_next_click_wor
 
 
 def test_a_stuck_worker_is_replaced_after_cancel(ui, apply, volume, worker, monkeypatch):
-    monkeypatch.setattr("ConformalSegApp.worker.PATIENCE_MS", 200)
+    monkeypatch.setattr("ConformalSegApp.runtime.worker.PATIENCE_MS", 200)
     pid = worker.pid
     os.kill(pid, signal.SIGSTOP)
     spin(50)

@@ -13,10 +13,10 @@ sys.path[:0] = [str(ROOT / folder) for folder in (".", "ConformalSeg", "Testing"
 from makers import COARSE, coarse_cases  # noqa: E402
 
 from ConformalSegLib import Model, read_cases, read_scan  # noqa: E402
+from ConformalSegLib.calibrating.site_set import SiteSet  # noqa: E402
 from ConformalSegLib.cli import main  # noqa: E402
 from ConformalSegLib.io.images import write_image  # noqa: E402
 from ConformalSegLib.phantom import make_phantom  # noqa: E402
-from ConformalSegLib.site_set import SiteSet  # noqa: E402
 from ConformalSegLib.training.cache import prepare  # noqa: E402
 from ConformalSegLib.training.recipes import Preset, Recipe  # noqa: E402
 from ConformalSegLib.training.run import Training  # noqa: E402
@@ -52,7 +52,7 @@ def make(out, scratch):
     widget, _view = runtime.start(scratch)
     import slicer
 
-    from ConformalSegApp.scans import add_scan
+    from ConformalSegApp.scene.scans import add_scan
 
     widget.logic.run(add_scan(read_scan(out / "scan.nii.gz"), "scan"), out / "model", leniency=0.01)
     assert slicer.mrmlScene.WriteToMRB(str(out / "scene.mrb"))

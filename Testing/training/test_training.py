@@ -13,9 +13,9 @@ import torch
 from makers import nifti, small_scan
 
 from ConformalSegLib import Model, Prediction, read_cases, read_scan
+from ConformalSegLib.basics.overlap import dice
 from ConformalSegLib.cli import main
 from ConformalSegLib.io.images import read_image
-from ConformalSegLib.overlap import dice
 from ConformalSegLib.phantom import make_phantom
 from ConformalSegLib.training.patches import Patches
 from ConformalSegLib.training.recipes import Recipe

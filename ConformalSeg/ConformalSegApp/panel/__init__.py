@@ -1,0 +1,1 @@
+"""The panel, with a file for each of its sections."""

@@ -1,0 +1,1 @@
+"""The worker process, its installation and the models that it runs."""

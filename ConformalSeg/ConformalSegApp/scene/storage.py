@@ -1,0 +1,126 @@
+"""A result's prediction and calibration as nodes, so that a saved scene reopens live and without the model."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import slicer
+
+from ConformalSegApp.scene.arrays import frames_of, grid_of, set_frames, voxels_of
+from ConformalSegApp.scene.owned import OwnedNodes
+from ConformalSegApp.scene.scans import frame_nodes, world_grid
+from ConformalSegLib.basics.files import check_format, parsing
+from ConformalSegLib.conformal.calibration import Calibration
+from ConformalSegLib.description import Description
+from ConformalSegLib.errors import InputError
+from ConformalSegLib.io.alignment import placed
+from ConformalSegLib.model import Model
+from ConformalSegLib.prediction import CinePrediction, Cycle, Prediction, volumes_ml
+from ConformalSegLib.scan import Grid, Scan
+
+FORMAT = 2
+
+
+@dataclass(frozen=True)
+class Stored:
+    model: Model
+    prediction: Prediction | CinePrediction
+    scans: list[Scan]  # one for each of the prediction's volumes
+    grid: Grid  # of the nodes; the prediction's own includes their parent transform
+
+    @property
+    def cycle(self) -> Cycle | None:
+        return self.prediction.cycle if isinstance(self.prediction, CinePrediction) else None
+
+    @property
+    def frames(self) -> list[int]:
+        """The number of each scan among the sources' frames, from 1."""
+        return list(self.cycle.frames.values() if self.cycle else range(1, len(self.scans) + 1))
+
+    def matches(self, sources: list[Any]) -> bool:
+        """Whether these nodes still have the voxels and the scale that were measured."""
+        volumes = [frame for source in sources for frame in frame_nodes(source)]
+        try:
+            voxel_ml = world_grid(sources[0]).voxel_ml
+            volumes = [volumes[number - 1] for number in self.frames]
+            now = [placed(voxels_of(each.GetImageData()), grid_of(each), self.grid) for each in volumes]
+        except (InputError, IndexError, AttributeError):
+            return False
+        return bool(np.isclose(voxel_ml, self.prediction.volumes[0].grid.voxel_ml, rtol=1e-4)) and all(
+            voxels is not None and np.array_equal(voxels.astype(np.float32), scan.voxels.astype(np.float32))
+            for voxels, scan in zip(now, self.scans, strict=True)
+        )
+
+
+def write_arrays(nodes: OwnedNodes, stored: Stored) -> None:
+    volumes = stored.prediction.volumes
+    scores = [
+        array
+        for scan, each in zip(stored.scans, volumes, strict=True)
+        for array in (scan.voxels.astype(np.float32, copy=False), each.uncertainty, *each.log_odds)
+    ]
+    classes = list(stored.cycle.classes) if stored.cycle else [each.classes for each in volumes]
+    for role, suffix, frames, node_class in (
+        ("scores", "stored scores", scores, slicer.vtkMRMLScalarVolumeNode),
+        ("classes", "estimate of each frame", classes, slicer.vtkMRMLLabelMapVolumeNode),
+    ):
+        set_frames(nodes.ensure(role, "vtkMRMLSequenceNode", suffix), frames, stored.grid, node_class)
+
+
+def write_record(nodes: OwnedNodes, stored: Stored) -> None:
+    prediction, cycle = stored.prediction, stored.cycle
+    content: dict[str, Any] = {
+        "format": FORMAT,
+        "model": stored.model.description.stored,
+        "calibration": stored.model.require_calibration().to_json(),
+        "shape": stored.grid.shape,
+        "affine": stored.grid.affine.tolist(),
+        "world_affine": prediction.volumes[0].grid.affine.tolist(),
+        "volumes": [each.summary() for each in prediction.volumes],
+        "cycle": cycle and {"frames": cycle.frames, "chosen_by": cycle.chosen_by, "times_ms": cycle.times_ms},
+    }
+    if isinstance(prediction, CinePrediction):
+        content |= {"height_cm": prediction.height_cm, "weight_kg": prediction.weight_kg}
+    nodes.record.SetForceCreateStorageNode(nodes.record.CreateStorageNodeAlways)
+    nodes.record.SetText(json.dumps(content))
+
+
+def read(nodes: OwnedNodes) -> Stored:
+    source = nodes.record.GetName()
+    with parsing(source):
+        content = check_format(json.loads(nodes.record.GetText()), FORMAT, source)
+        description = Description.from_json(content["model"], source)
+        model = Model(Path(description.name), description, Calibration.from_json(content["calibration"], source))
+        grid, world = (Grid(tuple(content["shape"]), np.array(content[key])) for key in ("affine", "world_affine"))
+        scores, classes = (_stack(nodes.get(role), grid) for role in ("scores", "classes"))
+
+        cycle, structures = None, len(description.structures)
+        if about := content["cycle"]:
+            curve = np.array([volumes_ml(frame, structures, world) for frame in classes])
+            times_ms = about["times_ms"] and tuple(about["times_ms"])
+            cycle = Cycle(classes, curve, about["frames"], about["chosen_by"], times_ms)
+            classes = classes[[frame - 1 for frame in cycle.frames.values()]]
+        scores = scores.reshape(len(classes), structures + 2, *grid.shape)
+        volumes = [
+            Prediction.assemble(summary, world, estimate, arrays[2:], arrays[1])
+            for summary, estimate, arrays in zip(content["volumes"], classes, scores, strict=True)
+        ]
+        scans = [Scan(arrays[0], world, source) for arrays in scores]
+        if len(volumes) == 1:
+            return Stored(model, volumes[0], scans, grid)
+        return Stored(
+            model,
+            CinePrediction(volumes[0], volumes[1], cycle, content["height_cm"], content["weight_kg"]),
+            scans,
+            grid,
+        )
+
+
+def _stack(sequence: Any, grid: Grid) -> np.ndarray:
+    """Slicer may reverse an axis when it reads a volume back."""
+    frames = [placed(voxels_of(frame.GetImageData()), grid_of(frame), grid) for frame in frames_of(sequence)]
+    if any(frame is None for frame in frames):
+        raise ValueError("its stored volumes have been moved or resampled")
+    return np.array(frames)

@@ -1,0 +1,1 @@
+"""What is particular to an organ: its phases, measurements and codes."""

@@ -1,0 +1,1 @@
+"""What has no subject: safe writes, progress, overlap and the order of axes."""

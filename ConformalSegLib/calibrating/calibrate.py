@@ -1,0 +1,166 @@
+"""`calibrate`: labelled cases take the same road as a new scan, and their scores are kept."""
+
+import logging
+import shutil
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from ConformalSegLib.anatomy.structures import structures_from
+from ConformalSegLib.basics.files import new_folder, require_vacant, sha256_of, write_json
+from ConformalSegLib.basics.overlap import dice_of
+from ConformalSegLib.calibrating.cases import CORRECTED, Case, CaseList
+from ConformalSegLib.calibrating.scoring import Entry, calibration_from
+from ConformalSegLib.conformal.applicability import Domain
+from ConformalSegLib.conformal.masks import DEFAULT_MASKS, LOG_ODDS
+from ConformalSegLib.conformal.methods import Methods
+from ConformalSegLib.conformal.volumes import DEFAULT_SCALE
+from ConformalSegLib.description import CALIBRATION, DESCRIPTION, WEIGHTS, Description, ExternalSettings
+from ConformalSegLib.errors import InputError
+from ConformalSegLib.io.scans import read_scan
+from ConformalSegLib.model import BUNDLED, Model
+from ConformalSegLib.prediction import Prediction
+from ConformalSegLib.reports.card import write_card
+from ConformalSegLib.scan import Scan
+
+log = logging.getLogger(__name__)
+
+LEAST_DICE = 0.2
+
+
+def unseen_cases(cases: CaseList, model: Description) -> list[Case]:
+    """All but the `train` split. A folder names none: it serves whole, unless `train` divided it for this model."""
+    trained = (read_scan(case.image).fingerprint in model.trained_on for case in cases.cases if case.split == "train")
+    if cases.split_is_ours and not (model.trained_on and all(trained)):
+        return cases.labelled()
+    return cases.labelled("calibration", "test")
+
+
+def calibration_cases(cases: CaseList, model: Description) -> list[Case]:
+    return unseen_cases(cases, model) if cases.split_is_ours else cases.labelled("calibration")
+
+
+def of_origin(listed: Sequence[Case], origin: str) -> list[Case]:
+    chosen = [case for case in listed if case.origin == origin]
+    if not chosen:
+        other = "Leave out" if origin == CORRECTED else "To use the corrected ones, add"
+        raise InputError(f"The cases have no {origin} label. {other} --corrected.")
+    if len(chosen) < len(listed):
+        log.warning(
+            "Using the %d %s labels, and leaving out the other %d.", len(chosen), origin, len(listed) - len(chosen)
+        )
+    return chosen
+
+
+def scored(model: Model, labelled: Iterable[tuple[Case, Scan, np.ndarray]]) -> list[Entry]:
+    return [
+        Entry.of(case.patient, case.origin, scan, prediction, truth, model.description)
+        for case, scan, prediction, truth in predicted(model, labelled)
+    ]
+
+
+def predicted(
+    model: Model, labelled: Iterable[tuple[Case, Scan, np.ndarray]]
+) -> Iterator[tuple[Case, Scan, Prediction, np.ndarray]]:
+    """One case is in memory at a time."""
+    for case, scan, truth in labelled:
+        try:
+            require_unseen(scan, model.description)
+            (prediction,) = model.predict(scan, case.phase, outside=case.prediction).volumes
+        except InputError as error:
+            raise InputError(f"Case {case}: {error}") from error
+        yield case, scan, prediction, truth
+
+
+def methods_for(model: Description, scale: str | None = None, masks: str | None = None, joint: bool = False) -> Methods:
+    """A label map's scores are distances: it states no doubt, and its masks are margins in millimetres."""
+    if model.external_kind == "labels":
+        if scale == DEFAULT_SCALE or masks not in (None, LOG_ODDS):
+            raise InputError(f"A label map has no probabilities. Leave out --scale {DEFAULT_SCALE} and --masks.")
+        scale, masks = scale or "variance", LOG_ODDS
+    return Methods(scale or DEFAULT_SCALE, masks or DEFAULT_MASKS, tuple(model.structure_names) if joint else ())
+
+
+def require_unseen(scan: Scan, model: Description) -> None:
+    if scan.fingerprint in model.trained_on:
+        raise InputError(
+            f"{model.name} was trained on {scan.source}, so its errors there are too small to judge by. "
+            "Use patients that the model has never seen."
+        )
+
+
+def external_model(
+    cases: CaseList, labels: Mapping[str, int] | None, kind: str | None, values: Mapping[str, int] | None
+) -> Model:
+    """A model without a network, for the list's predictions. `values` are the tool's own label values."""
+    from ConformalSegLib.calibrating.labelled import values_by_name
+    from ConformalSegLib.io.labels import labels_in
+
+    listed = cases.labelled() if cases.split_is_ours else cases.labelled("calibration")
+    structures = structures_from(labels or cases.labels or labels_in([case.label for case in listed if case.label]))
+    is_npz = all(case.prediction and case.prediction.suffix.lower() == ".npz" for case in listed)
+    numbers = values_by_name(structures, values).values() if values else (each.label for each in structures)
+    settings = ExternalSettings(kind or ("probabilities" if is_npz else "labels"), tuple(numbers), bool(values))
+    data = {"credit": "another tool's, unknown here", "convention": "", "synthetic": False, "patients": 0, "scans": []}
+    about = Description.new(
+        "outside",
+        structures,
+        settings,
+        Domain.unseen(len(structures)),
+        None,
+        licence="not stated",
+        training=None,
+        data=data,
+    )
+    return Model(Path(), about, None)
+
+
+def check_target(model: Model, out: Path) -> bool:
+    """Whether `out` is the model's own folder, to be calibrated in place. Any other must be free."""
+    if not (model.folder / DESCRIPTION).exists() or out.resolve() != model.folder.resolve():
+        require_vacant(out)
+        return False
+    if model.folder.resolve().parent == BUNDLED.resolve():
+        raise InputError("A bundled model is never changed. Give a new folder for the calibrated copy.")
+    return True
+
+
+def write_calibrated(model: Model, entries: Sequence[Entry], out: Path, methods: Methods) -> Model:
+    about = model.description
+    _check_overlap(np.sum([entry.confusion for entry in entries], 0), about)
+    dice = np.mean([dice_of(entry.confusion) for entry in entries], 0)
+
+    def write(folder: Path, about: Description) -> None:
+        calibration = calibration_from(entries, about, methods)
+        write_json(folder / CALIBRATION, calibration.to_json(), indent=None)
+        write_card(folder, about, calibration, dice)
+
+    if check_target(model, out):
+        write(out, about)
+    else:
+        stored = about.stored | {"name": out.resolve().name}
+        if not about.domain.geometry:  # a new model for another tool, which has no training scans to go by
+            stored["domain"] = about.domain.spanning([entry.geometry for entry in entries]).to_json()
+            # Two tools that are calibrated on the same scans must not pass for one predictor.
+            stored["checksums"] = {"predictions": sha256_of(sorted(e.record.volume_ml.tolist() for e in entries))}
+        with new_folder(out) as folder:
+            write_json(folder / DESCRIPTION, stored, indent=None)
+            if about.weights_sha256:
+                shutil.copyfile(model.folder / WEIGHTS, folder / WEIGHTS)
+            write(folder, Model.load(folder).description)
+    return Model.load(out, model.device)
+
+
+def _check_overlap(counts: np.ndarray, about: Description) -> None:
+    names = ["background", *about.structure_names]
+    for number, dice in enumerate(dice_of(counts), 1):
+        if dice < LEAST_DICE:
+            found = f" What they call {names[number]} is mostly {names[counts[number].argmax()]} to the model."
+            option = "--labels" if about.weights_sha256 else "--prediction-labels"
+            raise InputError(
+                f"The labels barely overlap the model's {names[number]} (Dice {dice:.2f})."
+                f"{found if counts[number].any() else ''} If the two number the structures differently, say how with "
+                f"{option} {','.join(f'{name}=VALUE' for name in names[1:])}. "
+                "If not, the model does not fit these scans."
+            )

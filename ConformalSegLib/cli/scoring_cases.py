@@ -1,0 +1,121 @@
+"""Commands that score labelled cases."""
+
+from argparse import Namespace
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from ConformalSegLib.calibrating import calibrate as calibrating
+from ConformalSegLib.calibrating.cases import CORRECTED, INDEPENDENT, Case, CaseList
+from ConformalSegLib.calibrating.scoring import coverage, coverage_text
+from ConformalSegLib.cli.options import (
+    Commands,
+    add_cases,
+    add_device,
+    add_labels,
+    add_leniency,
+    add_model,
+    command,
+    labels,
+)
+from ConformalSegLib.conformal.masks import DEFAULT_MASKS, MASK_METHODS
+from ConformalSegLib.conformal.methods import VOLUME_METHODS
+from ConformalSegLib.conformal.ranks import highest_percent
+from ConformalSegLib.conformal.volumes import DEFAULT_SCALE
+from ConformalSegLib.description import CARD, DESCRIPTION, EXTERNAL_KINDS
+from ConformalSegLib.errors import InputError
+from ConformalSegLib.io.case_lists import read_cases
+from ConformalSegLib.model import DEFAULT_MODEL, Model
+from ConformalSegLib.scan import Scan
+
+
+def add_commands(commands: Commands) -> None:
+    parser = command(commands, calibrate)
+    add_cases(parser, "MODEL")
+    about = f"the model to copy; default: the one in --out, else the list's predictions, else {DEFAULT_MODEL}"
+    parser.add_argument("--model", metavar="NAME|DIR", help=about)
+    about = f"what an interval's width follows; default: {DEFAULT_SCALE}"
+    parser.add_argument("--scale", choices=VOLUME_METHODS, help=about)
+    parser.add_argument("--masks", choices=MASK_METHODS, help=f"what the masks follow; default: {DEFAULT_MASKS}")
+    parser.add_argument("--joint", action="store_true", help="wider bounds, which hold for all structures at once")
+    about = "use the labels that were corrected from the model's estimate; the bounds then show only agreement"
+    parser.add_argument("--corrected", action="store_true", help=about)
+    about = "what the prediction column's files hold; default: probabilities for .npz, else labels"
+    parser.add_argument("--prediction-kind", choices=EXTERNAL_KINDS, help=about)
+    about = "each structure's value or channel in those files; any other counts as background"
+    parser.add_argument("--prediction-labels", metavar="NAME=VALUE,...", type=labels, help=about)
+    add_labels(parser)
+    add_device(parser)
+
+    parser = command(commands, monitor)
+    parser.add_argument("cases", metavar="CASES", type=Path, help="consecutive labelled cases")
+    add_model(parser)
+    add_labels(parser)
+    add_device(parser)
+
+    parser = command(commands, evaluate)
+    add_cases(parser, "DIR")
+    add_model(parser)
+    add_leniency(parser)
+    parser.add_argument("--corrected", action="store_true", help="use the labels that were corrected from an estimate")
+    add_labels(parser)
+    add_device(parser)
+
+
+def calibrate(options: Namespace) -> None:
+    """Score labelled patients that the model has never seen. Their errors become its bounds."""
+    cases = read_cases(options.cases)
+    source = options.model or (options.out if (options.out / DESCRIPTION).exists() else None)
+    if source is None and any(case.prediction for case in cases.cases):
+        model = calibrating.external_model(cases, options.labels, options.prediction_kind, options.prediction_labels)
+    elif options.prediction_kind or options.prediction_labels:
+        raise InputError("The --prediction options describe a new model: give a prediction column and a new --out.")
+    else:
+        model = Model.load(source or DEFAULT_MODEL, options.device, calibrated=False)
+    calibrating.check_target(model, options.out)
+    methods = calibrating.methods_for(model.description, options.scale, options.masks, options.joint)
+    chosen = calibrating.of_origin(calibrating.calibration_cases(cases, model.description), _origin(options))
+    entries = calibrating.scored(model, _labelled(model, cases, chosen, options))
+    model = calibrating.write_calibrated(model, entries, options.out, methods)
+    calibration = model.require_calibration()
+    highest = highest_percent(len(calibration.patients), methods.interval_sides)
+    print(f"Calibrated on {len(calibration.patients)} patients, which supports a confidence of up to {highest}%.")
+    print(f"See {options.out / CARD}")
+
+
+def monitor(options: Namespace) -> None:
+    """Count how often a model's intervals hold your labels, and flag a shortfall beyond chance."""
+    model, cases = Model.load(options.model, options.device), read_cases(options.cases)
+    model.require_calibration()
+    chosen = calibrating.unseen_cases(cases, model.description)
+    entries = calibrating.scored(model, _labelled(model, cases, chosen, options))
+    print(coverage_text(coverage(model, entries, options.confidence)))
+
+
+def evaluate(options: Namespace) -> None:
+    """Measure a model on labelled patients that it never trained on, and show whether its bounds hold."""
+    from ConformalSegLib import evaluation
+
+    model, cases = Model.load(options.model, options.device), read_cases(options.cases)
+    chosen = calibrating.of_origin(calibrating.unseen_cases(cases, model.description), _origin(options))
+    labelled = _labelled(model, cases, chosen, options)
+    metrics = evaluation.evaluate(model, labelled, options.out, options.confidence, options.leniency)
+    print(f"Mean Dice {metrics['mean_dice']:.3f} on {metrics['patients']} patients.", *metrics["notes"], sep="\n")
+    if short := [row["statement"] for row in metrics["own_calibration"] if row["shortfall"]]:
+        print(f"Covered too rarely, beyond chance: {', '.join(short)}. Calibrate the model on cases of this kind.")
+    print(f"See {options.out / evaluation.PAGE}")
+
+
+def _origin(options: Namespace) -> str:
+    return CORRECTED if options.corrected else INDEPENDENT
+
+
+def _labelled(
+    model: Model, cases: CaseList, chosen: Sequence[Case], options: Namespace
+) -> Iterable[tuple[Case, Scan, np.ndarray]]:
+    from ConformalSegLib.calibrating.labelled import read_labelled
+
+    labelled = read_labelled(chosen, model.description.structures, options.labels or cases.labels)
+    return tqdm(labelled, "Scoring", len(chosen), delay=1)

@@ -1,0 +1,1 @@
+"""Reading DICOM studies, and exporting results into them."""

@@ -1,0 +1,113 @@
+import pytest
+from scipy import ndimage
+
+from ConformalSegLib import InputError, Model, read_cases, write_result
+from ConformalSegLib.calibrating.scoring import coverage
+from ConformalSegLib.calibrating.site_set import SiteSet, patients_in
+from ConformalSegLib.cli import main
+from ConformalSegLib.io.images import write_image
+from ConformalSegLib.phantom import make_phantom
+
+
+@pytest.fixture(scope="module")
+def wider(model):
+    """Patients of a site that draws two pixels wider: name, scan, prediction and label."""
+    cases = [make_phantom(seed) for seed in range(6000, 6030)]
+    return [
+        (f"p{n}", scan, model.predict(scan), ndimage.grey_dilation(fluid, (1, 5, 5)))
+        for n, (scan, fluid) in enumerate(cases)
+    ]
+
+
+@pytest.fixture
+def site(model, tmp_path):
+    return SiteSet(tmp_path / "site", model.description)
+
+
+def add(site, cases, origin="independent"):
+    for patient, *rest in cases:
+        site.add(patient, origin, *rest)
+
+
+def test_a_shift_is_flagged_and_the_sites_calibration_restores_coverage(site, model, wider, tmp_path):
+    add(site, wider[:15])
+    (before,) = coverage(model, site.entries(), 0.8)
+    assert before.shortfall and before.covered < 4
+    local = site.calibrate(model, tmp_path / "local", "independent")
+    assert coverage(local, site.entries(), 0.8) == [], "its own patients say nothing about it"
+    add(site, wider[15:])
+    (after,) = coverage(local, site.entries(), 0.8)
+    assert not after.shortfall and after.covered >= 0.55 * after.patients >= 6
+    assert not any(b'"p1' in path.read_bytes() for path in local.folder.glob("*.json"))
+    with pytest.raises(InputError, match="already exists"):
+        site.calibrate(local, local.folder, "independent")
+
+
+def test_a_patient_counts_once_and_can_be_removed(site, model, wider):
+    first, second, third = (case[1:] for case in wider[:3])
+    site.add("Ann", "independent", *first)
+    site.add(" ann ", "independent", *second)
+    assert [(entry.patient, entry.fingerprint) for entry in site.entries()] == [("Ann", second[0].fingerprint)]
+    for phase, (scan, _, truth) in (("ED", first), ("ES", third)):
+        site.add("Ann", "independent", scan, model.predict(scan, phase), truth)
+    assert patients_in(site.entries(), site.model) == {"ED": 1, "ES": 1} and len(site.entries()) == 2
+    with pytest.raises(InputError, match="already in the set, as Ann"):
+        site.add("Bob", "independent", *first)
+    site.remove(first[0].fingerprint)
+    assert patients_in(site.entries(), site.model) == {"ES": 1}
+
+
+def test_what_would_shrink_the_intervals_is_refused(site, model, wider):
+    _, scan, prediction, _ = wider[0]
+    with pytest.raises(InputError, match="own estimate"):
+        site.add("a", "independent", scan, prediction, prediction.classes)
+    trained, fluid = make_phantom(0)
+    with pytest.raises(InputError, match="was trained on"):
+        site.add("a", "independent", trained, model.predict(trained), fluid)
+
+
+def test_corrected_labels_are_a_separate_kind_that_says_so_everywhere(site, model, wider, tmp_path, cli):
+    add(site, wider[:4], "corrected")
+    add(site, wider[4:6])
+    assert len(site.calibrate(model, tmp_path / "plain", "independent").calibration.patients) == 2
+    local = site.calibrate(model, tmp_path / "reviewed", "corrected")
+    _, scan, prediction, _ = wider[0]
+    result = local.bounds(prediction, 0.6)
+    write_result(result, tmp_path / "one", scan)
+    (tmp_path / "scans").mkdir()
+    write_image(tmp_path / "scans/a.nii", scan.voxels, scan.grid)
+    assert (
+        cli("batch", tmp_path / "scans", "--model", local.folder, "--confidence", 0.6, "--out", tmp_path / "many")[0]
+        == 0
+    )
+    texts = [
+        (tmp_path / name).read_text()
+        for name in ("one/result.json", "one/report.html", "many/results.csv", "reviewed/README.md")
+    ]
+    assert all("agreement with your reviewers" in text for text in (str(result).splitlines()[0], *texts))
+    assert "expert" not in texts[1]
+
+
+def test_the_command_line_takes_each_labels_origin_from_the_list(phantom_cases, tmp_path, cli):
+    rows = [
+        f"{c.patient},{c.image},{c.label},{'Corrected' if n < 3 else 'independent'}"
+        for n, c in enumerate(read_cases(phantom_cases).cases[:5])
+    ]
+    (tmp_path / "cases.csv").write_text("\n".join(["patient,image,label,origin", *rows]))
+    for name, options, expected in (("a", [], (2, "independent")), ("b", ["--corrected"], (3, "corrected"))):
+        assert (
+            cli("calibrate", tmp_path / "cases.csv", "--model", "phantom", "--out", tmp_path / name, *options)[0] == 0
+        )
+        calibration = Model.load(tmp_path / name).calibration
+        assert (len(calibration.patients), calibration.origin) == expected
+
+
+def test_monitor_flags_a_shortfall_from_a_case_list(wider, tmp_path, capsys):
+    for patient, scan, _, label in wider[:10]:
+        write_image(tmp_path / f"{patient}.nii", scan.voxels, scan.grid)
+        write_image(tmp_path / f"{patient}_gt.nii", label, scan.grid)
+    (tmp_path / "cases.csv").write_text(
+        "patient,image,label\n" + "".join(f"p{n},p{n}.nii,p{n}_gt.nii\n" for n in range(10))
+    )
+    assert main(["monitor", str(tmp_path / "cases.csv"), "--model", "phantom"]) == 0
+    assert "TOO FEW" in capsys.readouterr().out
