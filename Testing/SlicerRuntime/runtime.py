@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 import headless
+import installers
 import qt
 import slicer
 import stand_ins
@@ -23,6 +24,7 @@ def start(scratch: Path, python: str = sys.executable):
     os.environ["XDG_DATA_HOME"] = str(scratch / "data")
     qt.QApplication.setFont(qt.QFont("DejaVu Sans", 9))
     headless.start(scratch)
+    installers.install()
     view = headless.SliceView(560)
     return stand_ins.open_module(stand_ins.install()), view
 

@@ -3,7 +3,6 @@
 Each takes only the arguments, and has only the members, that Slicer's own has.
 """
 
-import importlib.metadata
 import sys
 import unittest
 from pathlib import Path
@@ -11,7 +10,6 @@ from types import ModuleType, SimpleNamespace
 
 import qt
 import slicer
-from packaging.requirements import Requirement
 
 calls = []  # what was asked of the application, for tests to look at
 
@@ -123,23 +121,6 @@ class ScriptedLoadableModuleTest(unittest.TestCase):
         calls.append(("delayDisplay", message))
 
 
-def pip_check(req):
-    requirement = Requirement(req)
-    try:
-        return requirement.specifier.contains(importlib.metadata.version(requirement.name), prereleases=True)
-    except importlib.metadata.PackageNotFoundError:
-        return False
-
-
-def pip_ensure(
-    requirements, constraints=None, skip_packages=None, prompt_install=True, prompt_restart=True, requester=None
-):
-    """As when the user declines."""
-    if missing := [each for each in requirements if not slicer.packaging.pip_check(each)]:
-        calls.append(("pip_ensure", missing, Path(constraints).read_text(), prompt_install))
-        raise RuntimeError("User declined package installation")
-
-
 def register_sample(
     category="Custom",
     sampleName=None,
@@ -187,7 +168,6 @@ def install():
     )
     _module("slicer.ScriptedLoadableModule", **{base.__name__: base for base in bases})
     _module("slicer.i18n", translate=translate, tr=lambda text: translate("ConformalSeg", text))
-    _module("slicer.packaging", pip_check=pip_check, pip_ensure=pip_ensure)
     _module("SampleData", SampleDataLogic=SimpleNamespace(registerCustomSampleDataSource=register_sample))
     slicer.modules.sampleDataSources = {}
     slicer.app.topLevelWidgets = qt.QApplication.topLevelWidgets
