@@ -7,8 +7,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
-from typing import Any
+from typing import IO, Any, Literal, Protocol
 
 import numpy as np
 
@@ -18,6 +17,8 @@ from ConformalSegLib.errors import InputError
 MAX_VOLUME_VOXELS = 512 * 512 * 320
 MAX_CINE_VOXELS = 512 * 512 * 25 * 60
 BODY_LIMITS = {"height_cm": (30, 260), "weight_kg": (0.5, 400)}
+MAX_AGE_YEARS = 120
+SEXES = ("F", "M")
 MAX_SKEW = 2e-3  # cosine between two axes; it changes a volume by a few parts in a million
 
 
@@ -93,6 +94,12 @@ class Acquisition:
     contrast: str | None = None  # such as "inversion recovery", where the sequence is plainly not that of a cine
 
 
+class StoredFile(Protocol):
+    """A Path, or a member of a zip. Open it to read it: a member has no path of its own."""
+
+    def open(self, mode: Literal["rb"], /) -> IO[bytes]: ...
+
+
 @dataclass(frozen=True, eq=False)
 class Scan:
     """A volume [k, j, i] or a cine [frame, k, j, i]. Constructing one refuses what cannot be segmented."""
@@ -103,9 +110,13 @@ class Scan:
     frame_times_ms: tuple[float, ...] | None = None
     height_cm: float | None = None
     weight_kg: float | None = None
-    dicom_files: tuple[tuple[Path, ...], ...] = ()  # [frame][slice], for an export to refer to
+    dicom_files: tuple[tuple[StoredFile, ...], ...] = ()  # [frame][slice], for an export to refer to
     acquisition: Acquisition = Acquisition()
     notes: tuple[str, ...] = ()  # what the reader chose or left out; every result repeats them
+    sex: str | None = None  # one of SEXES
+    age_years: float | None = None  # on the day of the study
+    heart_rate_bpm: float | None = None
+    study_date: str | None = None  # such as 2024-03-31
 
     def __post_init__(self) -> None:
         if self.voxels.ndim == 4 and len(self.voxels) == 1:
@@ -118,6 +129,10 @@ class Scan:
         for name, (low, high) in BODY_LIMITS.items():
             if (value := getattr(self, name)) is not None and not low <= value <= high:
                 raise InputError(f"{name} is {value:g}; it must lie from {low} to {high}. Check its unit.")
+        if self.sex is not None and self.sex not in SEXES:
+            raise InputError(f"sex is {self.sex!r}; it must be {' or '.join(SEXES)}.")
+        if self.age_years is not None and not 0 <= self.age_years <= MAX_AGE_YEARS:
+            raise InputError(f"age_years is {self.age_years:g}; it must lie from 0 to {MAX_AGE_YEARS}.")
         if voxels.size == 0:
             raise InputError(f"{self.source} holds no voxels. Export it again.")
         for number, frame in enumerate(voxels if self.is_cine else [voxels], 1):
@@ -134,9 +149,11 @@ class Scan:
     def is_cine(self) -> bool:
         return self.voxels.ndim == 4
 
-    def with_body(self, height_cm: float | None, weight_kg: float | None) -> Scan:
+    def with_body(
+        self, height_cm: float | None, weight_kg: float | None, sex: str | None = None, age_years: float | None = None
+    ) -> Scan:
         """What is given here wins over what the file says."""
-        given = {"height_cm": height_cm, "weight_kg": weight_kg}
+        given = {"height_cm": height_cm, "weight_kg": weight_kg, "sex": sex, "age_years": age_years}
         known: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
         return replace(self, **known) if known else self
 

@@ -4,7 +4,6 @@ from typing import Any
 
 import highdicom as hd
 import numpy as np
-import pydicom
 from pydicom.dataset import Dataset
 from pydicom.sr.codedict import codes
 from pydicom.valuerep import DA, TM
@@ -12,6 +11,7 @@ from pydicom.valuerep import DA, TM
 from ConformalSegLib import __version__
 from ConformalSegLib.anatomy.codes import Code, structure_codes
 from ConformalSegLib.errors import InputError
+from ConformalSegLib.io.dicom.headers import read_header
 from ConformalSegLib.reports import palette
 from ConformalSegLib.result import Masks, Result, percent
 from ConformalSegLib.scan import Scan
@@ -47,9 +47,7 @@ def source_images(scan: Scan) -> list[Dataset]:
     """The headers of a volume's files, in the order of its slices."""
     if not scan.dicom_files:
         raise InputError(f"{scan.source} is not DICOM, so there is no study to export into.")
-    images: list[Dataset] = [
-        pydicom.dcmread(path, stop_before_pixels=True, force=True) for path in dict.fromkeys(scan.dicom_files[0])
-    ]
+    images: list[Dataset] = [read_header(path) for path in dict.fromkeys(scan.dicom_files[0])]
     for image in images:
         for keyword in COPIED:
             if not _is_valid(keyword, image.get(keyword)):
