@@ -60,6 +60,22 @@ def phantom_cases(tmp_path_factory):
     return write_phantoms(tmp_path_factory.mktemp("phantoms") / "set", 4, 10, first_seed=5000)
 
 
+@pytest.fixture(scope="session")
+def heart_model(tmp_path_factory):
+    """A tiny model of the synthetic hearts, calibrated on 20 of them."""
+    from hearts import train_heart_model
+
+    return Model.load(train_heart_model(tmp_path_factory.mktemp("hearts")), "cpu")
+
+
+@pytest.fixture(scope="session")
+def heart_cine():
+    """A synthetic cine that `heart_model` has not seen, and accepts."""
+    from hearts import beating_heart
+
+    return beating_heart()[0]
+
+
 @pytest.fixture
 def cli(capsys):
     """Runs the command line, and gives its exit status and what it printed to standard error."""
