@@ -20,7 +20,9 @@ def fast_dtype(device: torch.device) -> torch.dtype:
     if device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
-        native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+        # torch 2.2, the last for Slicer on macOS, cannot tell; and no Mac has the instructions.
+        has_instructions = getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
+        native = device.type == "cpu" and has_instructions()
     return torch.bfloat16 if native else torch.float32
 
 

@@ -68,7 +68,7 @@ class NetworkPredictor:
         """Full precision, a smaller batch, then the CPU."""
         if isinstance(error, FloatingPointError) and self.dtype != torch.float32:
             self.dtype = torch.float32
-        elif isinstance(error, torch.OutOfMemoryError) and self._pixels > CPU_PIXELS:
+        elif isinstance(error, torch.cuda.OutOfMemoryError) and self._pixels > CPU_PIXELS:
             self._pixels //= 4
         elif self.device.type != "cpu":
             reason = str(error).partition("\n")[0][:200]

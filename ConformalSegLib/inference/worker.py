@@ -9,6 +9,7 @@ import contextlib
 import json
 import os
 import shutil
+import sys
 import time
 import traceback
 from pathlib import Path
@@ -23,8 +24,12 @@ from ConformalSegLib.model import Model
 from ConformalSegLib.scan import Grid, Scan
 
 REQUEST, SCAN, ANSWER = "request.json", "scan.npz", "answer.npz"
-FIELDS = {"pid": int, "id": str, "progress": float, "done": bool, "error": str, "restart": bool}
+FIELDS = {"pid": int, "ready": bool, "id": str, "progress": float, "done": bool, "error": str, "restart": bool}
 POLL_SECONDS, HEARTBEAT_SECONDS = 0.01, 1.0
+
+
+class BrokenTorch(Exception):
+    """torch is installed, and cannot be imported."""
 
 
 def post(folder: Path, task: str, model: Model, scan: Scan | None = None) -> None:
@@ -77,6 +82,9 @@ class Server:
             self._work(request, progress)
         except (Cancelled, InputError) as error:
             outcome = {"error": str(error)}
+        except BrokenTorch as error:
+            traceback.print_exc()
+            outcome = {"error": str(error), "restart": True}
         except Exception as error:
             traceback.print_exc()
             outcome = {"error": f"The segmentation failed: {type(error).__name__}: {error}", "restart": True}
@@ -101,14 +109,22 @@ class Server:
     def _loaded(self, request: dict[str, Any]) -> Model:
         model = self._model
         if model is None or (model.description.sha256, model.device) != (request["sha256"], request["device"]):
-            try:
-                import torch  # noqa: F401
-            except Exception as error:
-                raise ImportError(
-                    f"PyTorch could not be loaded ({error}). Reinstall it with Slicer's PyTorch extension."
-                ) from error
+            _load_torch()
+            self.say(pid=os.getpid(), ready=True)
             model = self._model = Model.load(Path(request["model"]), request["device"], calibrated=False)
         return model
+
+
+def _load_torch() -> None:
+    try:
+        import torch  # noqa: F401
+    except Exception as error:
+        folder = Path(sys.path[0])  # Slicer's end puts the packages that it installed first
+        if any(folder.glob("torch-*.dist-info")):
+            remedy = f"If its files are damaged, delete {folder}, and Apply will install it afresh."
+        else:
+            remedy = "It is part of Slicer's Python. Uninstall it there, and Apply will install one for ConformalSeg."
+        raise BrokenTorch(f"PyTorch could not be loaded ({error}). {remedy}") from error
 
 
 def serve(mailbox: str) -> None:

@@ -53,7 +53,6 @@ def _description() -> str:
     """The .s4ext, from the catalog entry and CMake's metadata."""
     entry = json.loads((extension_root() / f"{NAME}.json").read_bytes())
     cmake = (extension_root() / "CMakeLists.txt").read_text("utf-8")
-    cmake = cmake.replace("${home}", entry["scm_url"].removesuffix(".git"))
     fields = {
         "scm": "git",
         "scmurl": entry["scm_url"],

@@ -1,32 +1,44 @@
-"""Stand-ins for the parts of Slicer that install packages."""
+"""Stand-ins for `slicer.packaging` and Slicer's message box. pip is real, and Slicer's own `util.py` starts it."""
 
 import importlib.metadata
+import subprocess
 import sys
-from pathlib import Path
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 
+import qt
 import slicer
 from packaging.requirements import Requirement
-from stand_ins import calls
+
+# What the user clicks in a message box, and the text of each box that they saw. Nobody accepts unless a test says so.
+user = SimpleNamespace(accepts=False, saw=[])
 
 
 def pip_check(req):
     requirement = Requirement(req)
     try:
-        return requirement.specifier.contains(importlib.metadata.version(requirement.name), prereleases=True)
+        return importlib.metadata.version(requirement.name) in requirement.specifier
     except importlib.metadata.PackageNotFoundError:
         return False
 
 
-def pip_ensure(
-    requirements, constraints=None, skip_packages=None, prompt_install=True, prompt_restart=True, requester=None
-):
-    """As when the user declines."""
-    if missing := [each for each in requirements if not slicer.packaging.pip_check(each)]:
-        calls.append(("pip_ensure", missing, Path(constraints).read_text(), prompt_install))
-        raise RuntimeError("User declined package installation")
+def pip_install(requirements, *, requester=None):
+    try:
+        slicer.util.executePythonModule("pip", ["install", *requirements])
+    except subprocess.CalledProcessError as error:
+        if not slicer.app.testingEnabled():
+            slicer.util.errorDisplay("Package installation failed.", windowTitle=f"{requester} - Installation Failed")
+        raise subprocess.CalledProcessError(error.returncode, "pip install") from None  # with none of pip's output
+
+
+def message_box(text, parent=None, **properties):
+    user.saw.append(text)
+    return qt.QMessageBox.Ok if user.accepts else qt.QMessageBox.Cancel
 
 
 def install():
+    """Call after `headless.start`."""
     slicer.packaging = sys.modules["slicer.packaging"] = ModuleType("slicer.packaging")
-    vars(slicer.packaging).update(pip_check=pip_check, pip_ensure=pip_ensure)
+    vars(slicer.packaging).update(pip_check=pip_check, pip_install=pip_install)
+    slicer.util.messageBox = message_box
+    slicer.app.testingEnabled = lambda: False
+    slicer.app.processEvents = qt.QApplication.processEvents

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import site
 import subprocess
@@ -74,6 +75,14 @@ def test_the_archive_ships_every_source_file_in_slicers_layout(tmp_path, cli):
     assert cli("package", "--out", tmp_path / "mac.zip", "--slicer", "5.12", "--macos-revision", 34000)[0] == 0
     prefix = f"{top}/Slicer.app/Contents/Extensions-34000/ConformalSeg/"
     assert all(name.startswith(prefix) for name in zipfile.ZipFile(tmp_path / "mac.zip").namelist())
+
+
+@pytest.mark.parametrize("name", ["HOMEPAGE", "ICONURL", "SCREENSHOTURLS"])
+def test_the_catalog_can_read_each_address_without_running_cmake(name):
+    home = json.loads((ROOT / "ConformalSeg.json").read_text())["scm_url"].removesuffix(".git")
+    (address,) = re.findall(rf'set\(EXTENSION_{name} "(.*)"\)', (ROOT / "CMakeLists.txt").read_text())
+    assert address.startswith(home)
+    assert "$" not in address
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])

@@ -6,8 +6,7 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-import qt
-
+from ConformalSegApp.runtime.folders import data_folder
 from ConformalSegApp.runtime.worker import WorkerPredictor
 from ConformalSegLib.description import DESCRIPTION
 from ConformalSegLib.errors import InputError
@@ -16,11 +15,6 @@ from ConformalSegLib.model import BUNDLED, DEFAULT_MODEL, Model, bundled_models
 
 def added_folder() -> Path:
     return data_folder() / "models"
-
-
-def data_folder() -> Path:
-    """Outside the extension, so that an update or a removal leaves what is in it."""
-    return Path(qt.QStandardPaths.writableLocation(qt.QStandardPaths.GenericDataLocation), "ConformalSeg")
 
 
 def available() -> dict[str, Path]:

@@ -19,6 +19,8 @@ import qt
 from slicer.i18n import tr as _
 
 import ConformalSegLib
+from ConformalSegApp.runtime import failures
+from ConformalSegApp.runtime.folders import packages_folder
 from ConformalSegApp.runtime.timers import single_shot
 from ConformalSegLib.basics.progress import Progress
 from ConformalSegLib.errors import Cancelled, InputError
@@ -29,7 +31,11 @@ from ConformalSegLib.scan import Scan
 
 T = TypeVar("T")
 
-START = "import sys; sys.path[0] = sys.argv[1]; from ConformalSegLib.inference.worker import serve; serve(sys.argv[2])"
+# The arguments are the mailbox, then the folders that come before Slicer's own packages.
+START = (
+    "import sys; sys.path[:1] = sys.argv[2:]; from ConformalSegLib.inference.worker import serve; serve(sys.argv[1])"
+)
+LOG_BYTES = 50_000  # of the end of the worker's standard error, enough for a crash's whole stack
 PATIENCE_MS = 5000  # for a cancelled worker to show life, before it is replaced
 
 
@@ -47,6 +53,8 @@ class Worker:
         self._unread = self._log = b""
         self._loop: Any = None
         self._cancelled = False
+        self._launched = False  # whether the system could run the program at all
+        self._ready = False  # whether the process has loaded torch
         self._watchdog = single_shot(self._give_up)
         qt.QApplication.instance().connect("aboutToQuit()", self.stop)
 
@@ -108,14 +116,19 @@ class Worker:
         self._watchdog.stop()
         self._mailbox = Path(tempfile.mkdtemp(prefix="conformalseg-"))
         self._unread = self._log = b""
+        self._launched = self._ready = False
         self._process = qt.QProcess()
+        self._process.connect("started()", self._note_launch)
         self._process.connect("readyReadStandardOutput()", self._read)
         self._process.connect("readyReadStandardError()", self._read_log)
         self._process.connect("stateChanged(QProcess::ProcessState)", lambda _state: self._wake())
         library = Path(ConformalSegLib.__file__).parents[1]
-        self._process.start(
-            shutil.which("PythonSlicer") or sys.executable, ["-c", START, str(library), str(self._mailbox)]
-        )
+        # With faulthandler, a crash in compiled code leaves its kind and its place in the log.
+        arguments = ["-X", "faulthandler", "-c", START, str(self._mailbox), str(packages_folder()), str(library)]
+        self._process.start(shutil.which("PythonSlicer") or sys.executable, arguments)
+
+    def _note_launch(self) -> None:
+        self._launched = True
 
     def _wake(self) -> None:
         if self._loop is not None:
@@ -123,7 +136,7 @@ class Worker:
 
     def _read_log(self) -> None:
         if self._process is not None:
-            self._log = (self._log + self._process.readAllStandardError().data())[-8000:]
+            self._log = (self._log + self._process.readAllStandardError().data())[-LOG_BYTES:]
 
     def _read(self) -> None:
         if self._process is None:
@@ -133,6 +146,7 @@ class Worker:
             if message := message_in(line, self._mailbox):
                 self._watchdog.stop()
                 self.pid = message.get("pid", self.pid)
+                self._ready = message.get("ready", self._ready)
                 if self._loop is not None:
                     self._messages.append(message)
                 elif message.get("restart"):
@@ -153,9 +167,18 @@ class Worker:
             if self._cancelled:
                 raise Cancelled
             if not self._running():
-                raise self._failure(_("The segmentation process ended unexpectedly, perhaps out of memory. Try again."))
+                raise self._failure(self._cause_of_death())
             if self._loop.exec_() != 0:  # the application is closing
                 raise Cancelled
+
+    def _cause_of_death(self) -> str:
+        if self._process is None:
+            return _("The segmentation process stopped answering, and was ended. The next Apply starts a new one.")
+        if not self._launched:
+            text = _("Slicer's Python, {program}, could not be started: {cause}")
+            return text.format(program=self._process.program(), cause=self._process.errorString())
+        self._read_log()
+        return failures.of_worker(self._log.decode(errors="replace"), self._process.exitCode(), self._ready)
 
     def _failure(self, text: str) -> WorkerError:
         logging.error("%s\n%s", text, self._log.decode(errors="replace"))

@@ -9,11 +9,12 @@ from pathlib import Path
 
 import pytest
 from packaging.requirements import Requirement
+from wheels import repack
 
 from ConformalSegLib.io.extension_archive import write_archive
 
-RUNTIME = Path(__file__).parents[1] / "SlicerRuntime"
-BUNDLED_BY_SLICER = ["numpy", "scipy", "SimpleITK", "vtk", "slicer-core", "pydicom", "pillow", "packaging"]
+RUNTIME = Path(__file__).parents[2] / "SlicerRuntime"
+BUNDLED_BY_SLICER = ["numpy", "scipy", "SimpleITK", "vtk", "slicer-core", "pydicom", "pillow", "packaging", "pip"]
 
 
 def with_dependencies(requirement):
@@ -25,7 +26,7 @@ def with_dependencies(requirement):
 
 
 @pytest.fixture
-def in_slicer(tmp_path):
+def in_slicer(tmp_path, wheels):
     def run(packages, script):
         home = tmp_path / "Slicer é 心 with spaces"
         write_archive(tmp_path / "extension.zip", ["5.12"])
@@ -40,7 +41,7 @@ def in_slicer(tmp_path):
         start = f"""
 import sys, pathlib
 sys.path[:0] = {[str(modules), str(RUNTIME)]!r}
-import runtime, stand_ins
+import installers, runtime, slicer
 widget, view = runtime.start(pathlib.Path.cwd())
 import ConformalSeg, ConformalSegLib
 assert ConformalSegLib.__file__.startswith(sys.path[0])
@@ -53,35 +54,33 @@ assert ConformalSegLib.__file__.startswith(sys.path[0])
     return run
 
 
-def test_the_unpacked_archive_segments_the_sample(in_slicer, application):
-    from ConformalSegApp.runtime.requirements import REQUIREMENTS
-
+def test_the_extension_factorys_self_test_installs_what_slicer_lacks_and_segments(in_slicer, wheels):
+    """This Slicer has a torch, as after the PyTorch extension has installed one."""
+    for name in ("safetensors", "tqdm"):
+        repack(name, wheels)
     script = """
+from ConformalSegApp.runtime.folders import packages_folder
+slicer.app.testingEnabled = lambda: True
 ConformalSeg.ConformalSegTest().runTest()
+assert not installers.user.saw
+assert {path.name.partition("-")[0] for path in packages_folder().glob("*.dist-info")} == {"safetensors", "tqdm"}
 assert "torch" not in sys.modules
 """
-    assert in_slicer({name for each in REQUIREMENTS for name in with_dependencies(each)}, script) == 0
+    assert in_slicer(set(with_dependencies("torch")), script) == 0
 
 
 def test_without_torch_the_module_opens_explains_and_asks_before_installing(in_slicer):
     script = """
-import numpy, types
+from ConformalSegApp.runtime.folders import packages_folder
 from ConformalSegApp.scene import sample
-assert "will ask to install torch" in widget.ui.statusLabel.text and not stand_ins.calls
+assert "will ask to install torch" in widget.ui.statusLabel.text
+assert not installers.user.saw
 sample.load()
 widget.ui.applyButton.click()
-((_, missing, pins, asked),) = stand_ins.calls
-assert asked and len(missing) == 2 and f"numpy==={numpy.__version__}" in pins
-assert "needs torch" in widget.ui.errorLabel.text and widget.ui.applyButton.enabled
-
-pathlib.Path("PyTorchUtils.py").write_text('''
-import os, stand_ins, urllib.request
-class PyTorchUtilsLogic:
-    def installTorch(self, askConfirmation=False, forceComputationBackend=None, torchVersionRequirement=None):
-        stand_ins.calls.append((askConfirmation, urllib.request.urlopen(os.environ["PIP_CONSTRAINT"]).read().decode()))
-''')
-import importlib; importlib.invalidate_caches()
-widget.ui.applyButton.click()
-assert stand_ins.calls[1:] == [(True, pins)] and "needs torch" in widget.ui.errorLabel.text
+(question,) = installers.user.saw
+assert "PyTorch 2." in question
+assert widget.ui.statusLabel.text == "Cancelled."
+assert widget.ui.applyButton.enabled
+assert not packages_folder().parent.exists()
 """
     assert in_slicer(set(), script) == 0

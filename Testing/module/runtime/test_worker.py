@@ -107,8 +107,44 @@ def test_bytes_that_are_not_utf8_do_no_harm(apply, volume, worker_with):
 def test_a_torch_that_cannot_be_imported_is_explained(ui, apply, volume, worker_with, tmp_path):
     worker_with("torch.py", "raise OSError('c10.dll is missing')")
     assert apply(volume) is None and "PyTorch could not be loaded (c10.dll is missing)" in ui.errorLabel.text
+    assert "It is part of Slicer's Python" in ui.errorLabel.text
     (tmp_path / "torch.py").unlink()
     assert apply(volume).result.applicable
+
+
+@pytest.mark.parametrize(
+    ("name", "source", "cause"),
+    [
+        ("numpy.py", "raise ImportError('built for another Python')", "ImportError: built for another Python"),
+        ("torch.py", "import os, signal; os.kill(os.getpid(), signal.SIGILL)", "Illegal instruction"),
+        ("torch.py", "import os; os.write(2, b'OMP: Error #15\\n'); os.abort()", "OMP: Error #15; Aborted"),
+        ("sitecustomize.py", "import os; os._exit(3)", "exit code 3"),
+    ],
+)
+def test_a_worker_that_dies_at_start_shows_why_and_advises_no_retry(
+    ui, apply, volume, worker_with, name, source, cause
+):
+    worker_with(name, source)
+    assert apply(volume) is None
+    assert "could not start" in ui.errorLabel.text
+    assert cause in ui.errorLabel.text
+    assert "again" not in ui.errorLabel.text
+
+
+def test_a_crash_during_a_run_is_not_blamed_on_memory(ui, apply, reading, volume, worker):
+    qt.QTimer.singleShot(0, lambda: os.kill(worker.pid, signal.SIGSEGV))
+    assert apply(volume) is None
+    assert "crashed with exit code 139: Segmentation fault" in ui.errorLabel.text
+
+
+def test_a_python_that_cannot_be_run_is_named(ui, apply, volume, worker, tmp_path, monkeypatch):
+    (launcher := tmp_path / "PythonSlicer").write_text("#!/no/such/interpreter\n")
+    launcher.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    worker.stop()
+    assert apply(volume) is None
+    assert f"{launcher}, could not be started" in ui.errorLabel.text
+    assert "No such file" in ui.errorLabel.text
 
 
 def test_the_worker_ends_and_cleans_up_when_slicer_is_gone(tmp_path):
