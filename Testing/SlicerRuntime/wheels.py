@@ -42,7 +42,7 @@ def repack(name, folder):
 
 
 def pip_on(system, arguments, python_version=PYTHON_VERSION):
-    """Run `pip install` for Slicer on `system`. `--platform` picks the wheels, but leaves markers at this machine's."""
+    """Run pip for Slicer on `system`. `--platform` picks the wheels, but leaves markers at this machine's."""
     markers = MARKERS[system] | {
         "sys_platform": system,
         "python_version": python_version,
@@ -57,4 +57,4 @@ markers.default_environment = environment.copy
 sys.exit(main())
 """
     options = ["--python-version", python_version, *(f"--platform={tag}" for tag in TAGS[system])]
-    subprocess.run([sys.executable, "-c", script, "install", "--quiet", *options, *map(str, arguments)], check=True)
+    subprocess.run([sys.executable, "-c", script, *map(str, arguments), "--quiet", *options], check=True)

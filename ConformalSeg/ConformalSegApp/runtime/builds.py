@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 PYTORCH_WHEELS = "https://download.pytorch.org/whl"
 
@@ -49,9 +48,9 @@ def runs_cuda(gpu: str) -> bool:
         return False
 
 
-def pip_arguments(build: Build | None, others: Sequence[str], target: Path) -> list[str]:
-    """What follows `pip install`. With a target, pip neither counts nor changes the packages that Slicer has."""
-    arguments = ["--target", str(target), "--only-binary", ":all:", "--no-warn-conflicts", *others]
+def pip_arguments(build: Build | None, others: Sequence[str]) -> list[str]:
+    """What pip is to fetch, and from where. Slicer has no compiler, so it takes only wheels."""
+    arguments = ["--only-binary", ":all:", *others]
     if build:
         arguments += [f"torch=={build.version}", *build.companions]
     if build and build.pytorch_index:

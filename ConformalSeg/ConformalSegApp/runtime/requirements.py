@@ -101,9 +101,10 @@ def _install(build: builds.Build | None, others: list[str]) -> None:
     with tempfile.TemporaryDirectory(dir=folder.parent, ignore_cleanup_errors=True) as staging:
         target, log = Path(staging, "new"), Path(staging, "pip.log")
         log.touch()
+        arguments = builds.pip_arguments(build, others)
+        arguments += ["--target", str(target), "--no-warn-conflicts"]  # pip then leaves Slicer's packages out of it
+        arguments += ["--log", str(log)]  # Slicer's exception holds nothing of what pip said
         try:
-            # Slicer's exception holds nothing of what pip said, so pip keeps a log.
-            arguments = [*builds.pip_arguments(build, others, target), "--log", str(log)]
             slicer.packaging.pip_install(arguments, requester="ConformalSeg")
         except subprocess.CalledProcessError as error:
             raise InputError(failures.of_pip(log.read_text("utf-8", "replace"), error.returncode)) from error

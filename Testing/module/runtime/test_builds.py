@@ -10,7 +10,8 @@ from ConformalSegApp.runtime.builds import BUILDS, pip_arguments
 def test_pip_resolves_the_builds_that_the_package_index_holds(tmp_path, system, expected):
     """Testing/Benchmarks/installation.py resolves the others, which are large or on PyTorch's own index."""
     build, report = BUILDS[system, "cpu"], tmp_path / "report.json"
-    pip_on(system, [*pip_arguments(build, ["safetensors", "tqdm"], tmp_path), "--dry-run", "--report", report])
+    arguments = pip_arguments(build, ["safetensors", "tqdm"])
+    pip_on(system, ["install", *arguments, "--target", tmp_path, "--dry-run", "--report", report])
     chosen = {
         each["metadata"]["name"]: each["metadata"]["version"] for each in json.loads(report.read_bytes())["install"]
     }
