@@ -15,9 +15,20 @@ SAMPLE_SEED = 1_000_003  # no bundled model was trained or calibrated on it
 
 
 def make_phantom(
-    seed: int, shape: tuple[int, ...] = SHAPE, spacing_mm: tuple[float, ...] = SPACING_MM
+    seed: int, shape: tuple[int, ...] = SHAPE, spacing_mm: tuple[float, ...] = SPACING_MM, lifelike: bool = False
 ) -> tuple[Scan, np.ndarray]:
-    """Bright fluid around a body, with a placenta, a bright bladder, soft borders, coil shading and noise."""
+    """Bright fluid around a body, with a placenta, a bright bladder, soft borders, coil shading and noise.
+
+    Args:
+        seed: Decides the anatomy, the contrast and the noise.
+        shape: Slices, rows and columns.
+        spacing_mm: In the same order.
+        lifelike: Add what makes real stacks hard: the mother's fat and spinal fluid, the fluid around the fetal
+            brain, a coil on one side, and slices that moved or lost signal.
+
+    Returns:
+        The scan, and a label map with 1 in the amniotic fluid.
+    """
     random = np.random.default_rng(seed)
     axes = ((np.arange(n, dtype=np.float32) - (n - 1) / 2) * mm for n, mm in zip(shape, spacing_mm, strict=True))
     position = np.stack(np.meshgrid(*axes, indexing="ij"), -1)
@@ -47,24 +58,38 @@ def make_phantom(
     mother = ellipsoid(np.zeros(3), np.array([900, 136, 126]), upright)
 
     softness = random.uniform(1.5, 5.0)
+    hazards = np.random.default_rng([seed, 1])  # apart, so that a seed's anatomy is the same with and without them
+    fat = np.minimum(mother, hazards.uniform(8, 18) - mother)
+    spinal_canal = ellipsoid(centre * (0, 1, 0) + (0, 0, centre[2] + radii[2] + 24), np.array([900, 7, 7]), upright)
+    maternal = [(fat, hazards.uniform(0.75, 1.05)), (spinal_canal, 1.0)] if lifelike else []
+    brain = [(head - 4, 0.95), (head - 4 - 0.1 * child, 0.55)] if lifelike else [(head - 0.12 * child, 0.55)]
     image = np.zeros(shape)
     for inside_mm, brightness in (
         (mother, 0.3 + 0.07 * smooth(14)),
+        *maternal,
         (bladder, random.uniform(0.7, 1.0)),
         (womb + 6, 0.18),
         (womb, random.uniform(0.75, 1.0) + 0.04 * smooth(10)),
         (np.minimum(womb, placenta), random.uniform(0.4, 0.62)),
         (body, 0.28 + 0.07 * smooth(16)),
-        (head - 0.12 * child, 0.55),
+        *brain,
     ):
         image += (brightness - image) * (0.5 + 0.5 * np.tanh(inside_mm / softness))
     image *= np.exp(random.uniform(0.05, 0.2) * smooth(3))
+    if lifelike:
+        towards_coil = Rotation.from_quat(hazards.standard_normal(4)).as_matrix()[0]
+        image *= np.exp(position @ towards_coil / 300)  # twice as bright every 21 cm
     noise = random.uniform(0.02, 0.09) * random.standard_normal((2, *shape))
     voxels = np.rint(1000 * np.hypot(image + noise[0], noise[1])).astype(np.int16)
 
     # As with a person's contours, the border is not quite where the image puts it, the less so the softer it is.
     doubt_mm = 0.4 * softness * (smooth(6) + 0.4 * random.standard_normal())
     fluid = np.minimum(womb, -np.maximum(body, placenta)) + doubt_mm > 0
+    if lifelike:
+        for moved in np.flatnonzero(hazards.random(shape[0]) < 0.2):
+            shift = np.rint(hazards.normal(0, 4, 2) / spacing_mm[1:]).astype(int)
+            voxels[moved] = np.roll(voxels[moved], shift, (0, 1)) * hazards.uniform(0.65, 1.1)
+            fluid[moved] = np.roll(fluid[moved], shift, (0, 1))
     return Scan(voxels, Grid.of(shape, spacing_mm), f"Synthetic phantom {seed}"), fluid.astype(np.uint8)
 
 

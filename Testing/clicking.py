@@ -1,0 +1,32 @@
+"""A simulated reader, who clicks on phantoms."""
+
+import numpy as np
+from scipy import ndimage
+
+from ConformalSegLib.drafting.clicks import Clicks
+from ConformalSegLib.drafting.fluid import draft_fluid
+
+NOTICED_MM = 6  # a mistake is clicked on if a disc of this radius fits into it
+
+
+def depth_mm(mask, grid):
+    """How far each voxel lies inside a mask, within its slice."""
+    return np.array(
+        [ndimage.distance_transform_edt(each, grid.spacing_mm[1:]) if each.any() else each for each in mask]
+    )
+
+
+def simulated_clicks(scan, fluid, seed, most=5):
+    """One click well inside the fluid, then one well inside the worst mistake, for as long as there is a plain one."""
+    random, fluid = np.random.default_rng(seed), fluid > 0
+    draft, inside, outside = np.zeros_like(fluid), [], []
+    while True:
+        missed, excess = depth_mm(fluid & ~draft, scan.grid), depth_mm(draft & ~fluid, scan.grid)
+        worst, chosen = (missed, inside) if missed.max() >= excess.max() else (excess, outside)
+        if inside and worst.max() < NOTICED_MM:
+            return Clicks.at_voxels(scan.grid, inside, outside)
+        chosen.append(random.choice(np.argwhere(worst >= 0.7 * worst.max())))
+        clicks = Clicks.at_voxels(scan.grid, inside, outside)
+        if len(clicks) == most:
+            return clicks
+        draft = draft_fluid(scan, clicks).log_odds > 0
