@@ -17,11 +17,11 @@ def of_pip(log: str, exit_code: int) -> str:
     """The message for an installation that failed, from the file that `pip --log` wrote."""
     log = re.sub(r"^\d{4}-\S+ +", "", log, flags=re.MULTILINE)  # each line starts with the time
     if cause := _first(_DISK_FULL, log):
-        remedy = _("Free some space on the disk, for temporary files too, and click Apply.")
+        remedy = _("The disk is full. Free some space, for temporary files too, and click Apply.")
     elif cause := _first(_NOT_FETCHED, log) or _first(_CUT_SHORT, log):
         remedy = _(
-            "The download did not get through. Check the internet connection. On a hospital's network, ask whether a "
-            "proxy or a firewall stands in the way: the manual's page on Slicer says what to set."
+            "The download did not get through. Check the internet connection. On a hospital's network, a proxy or a "
+            "firewall may stand in the way: see 'What is installed, and where' in the manual."
         )
     elif cause := _first(_NO_RELEASE, log):
         remedy = _(
@@ -31,8 +31,8 @@ def of_pip(log: str, exit_code: int) -> str:
     else:
         cause = _first(r"^ERROR: (?!Exception:)(.*)", log) or _last_line(log)
         cause = cause or _("pip ended with exit code {code}").format(code=exit_code)
-        remedy = _("The Python console has pip's whole output.")
-    return _("Nothing was installed: {cause}\n\n{remedy}").format(cause=_shortened(cause), remedy=remedy)
+        remedy = _("pip failed, and the Python console has all that it printed.")
+    return _("Nothing was installed. {remedy}\n\nThe cause: {cause}").format(cause=_shortened(cause), remedy=remedy)
 
 
 def of_worker(log: str, exit_code: int, was_ready: bool) -> str:

@@ -18,6 +18,7 @@ from slicer.i18n import tr as _
 
 from ConformalSegApp.runtime import builds, failures
 from ConformalSegApp.runtime.folders import packages_folder
+from ConformalSegApp.runtime.worker import worker
 from ConformalSegLib.errors import Cancelled, InputError
 
 # What a package of Slicer's Python must be, to be used.
@@ -47,6 +48,7 @@ def ensure(for_training: bool = False) -> None:
     # In testing mode, as in the extension factory, nobody is there to ask, and Slicer's box would answer no.
     if not (slicer.app.testingEnabled() or slicer.util.confirmOkCancelDisplay(question, _("Install packages"))):
         raise Cancelled(_("Nothing was installed, and ConformalSeg needs {names}.").format(names=", ".join(needed)))
+    worker().stop()  # one that is running would not see a new folder, and on Windows locks the old one
     _install(build, [REQUIREMENTS[name] for name in others])
 
 

@@ -12,6 +12,7 @@ from types import SimpleNamespace
 
 import installers
 import pytest
+from runtime import wait_until
 from wheels import write_wheel
 
 from ConformalSegApp.runtime import builds
@@ -103,15 +104,18 @@ def test_only_the_worker_sees_what_is_installed(requirements, ui, apply, volume,
     assert len(installers.user.saw) == 1
 
 
-def test_tqdm_alone_is_asked_for_only_by_training(requirements):
+def test_tqdm_alone_is_asked_for_only_by_training_and_a_new_worker_gets_it(requirements, widget):
     requirements.REQUIREMENTS.update(torch="torch", safetensors="safetensors")
     (requirements.packages_folder() / "left over").mkdir(parents=True)
     requirements.ensure()
     assert not installers.user.saw
+    widget.enter()
+    wait_until(lambda: requirements.worker().pid)
 
     requirements.ensure(for_training=True)
     assert "download tqdm," in installers.user.saw[0]
     assert not requirements.missing(for_training=True)
+    assert requirements.worker().pid is None
 
 
 def failure(requirements):
