@@ -2,36 +2,22 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from fractions import Fraction
+
+import numpy as np
 
 from ConformalSegLib.anatomy.centiles import NormalRange
 from ConformalSegLib.conformal.calibration import Calibration
 from ConformalSegLib.conformal.geometry import geometry_of
-from ConformalSegLib.conformal.masks import MASK_METHODS, bounded
-from ConformalSegLib.conformal.quantities import quantities_of
 from ConformalSegLib.conformal.ranks import exact, patients_needed
 from ConformalSegLib.conformal.records import Sizes
+from ConformalSegLib.conformal.score_table import Phases, ScoreTable
 from ConformalSegLib.description import Description
 from ConformalSegLib.errors import InputError
 from ConformalSegLib.prediction import CinePrediction, Prediction
-from ConformalSegLib.result import Masks, Measurement, Result, percent
-
-FEW_FRAMES = 10
-
-
-def check_support(calibration: Calibration, phases: Sequence[str | None], confidence: float, leniency: float) -> None:
-    """Refuse what gives neither intervals nor masks."""
-    calibration.leniency_index(leniency)
-    if not calibration.gives_intervals(phases, exact(confidence)):
-        patients, highest = calibration.count(phases), calibration.highest_percent(phases)
-        needed = patients_needed(exact(confidence), calibration.methods.interval_sides)
-        kind = " and ".join(filter(None, phases))
-        kind = f" with {kind}" if kind else "" if patients == len(calibration.patients) else " with both phases"
-        reach = f", which supports up to {highest / 100}" if highest else ""
-        raise InputError(
-            f"A confidence of {percent(confidence)} needs {needed} calibration patients{kind}, and this model has "
-            f"{patients}{reach}. Lower the confidence, or calibrate on more patients."
-        )
+from ConformalSegLib.reports.wording import percent
+from ConformalSegLib.result import Findings, Masks, Measurement, Result, Summary
 
 
 def bounds(
@@ -44,58 +30,86 @@ def bounds(
 ) -> Result:
     if normal:
         require_one_structure(model)
-    cine = prediction if isinstance(prediction, CinePrediction) else None
-    scans, names, domain = prediction.volumes, model.structure_names, model.domain
-    if any(scan.model_sha256 != model.sha256 for scan in scans):
+    if any(volume.model_sha256 != model.sha256 for volume in prediction.volumes):
         raise InputError(
             f"This prediction was not made by {model.name}, so its calibration does not apply. Predict again."
         )
-    phases = [scan.phase for scan in scans]
-    check_support(calibration, phases, confidence, leniency)
-    level, patients = exact(confidence), calibration.count(phases)
-    sizes = [calibration.sizes(scan, level) for scan in scans]
+    scores, level = calibration.scores, exact(confidence)
+    phases = [volume.phase for volume in prediction.volumes]
+    require_support(scores, phases, confidence)
+    scores.leniency_index(leniency)
 
-    objections = [
-        text
-        for scan in scans
-        for text in domain.objections(
-            geometry_of(scan.grid), scan.volume_ml, domain.outlier_score(scan), names, calibration
-        )
-    ] or pair_objections(sizes, names)
-    cautions = [text for scan in scans for text in (*scan.notes, *domain.cautions(scan))]
-    if cine and cine.cycle and len(cine.cycle.classes) < FEW_FRAMES:
-        cautions.append(f"The cine has only {len(cine.cycle.classes)} frames, which may miss the true ED and ES.")
-
+    cine = prediction if isinstance(prediction, CinePrediction) else None
     area_m2 = body_surface_m2(cine.height_cm, cine.weight_kg) if cine else None
-    measurements = measure(calibration, names, sizes, None if objections else level, area_m2)
-    needed = patients_needed(level, calibration.methods.mask_sides)
+    summaries = [_summary(model, calibration, volume, level) for volume in prediction.volumes]
+    findings = findings_of(model, calibration, summaries, confidence, area_m2)
+
+    cautions = list(findings.cautions)
+    if cine and cine.cycle:
+        cautions += model.anatomy.cycle_cautions(cine.cycle.volumes_ml)
+    has_masks = findings.applicable and scores.gives_masks(phases, level)
+    if findings.applicable and not has_masks:
+        needed = patients_needed(level, scores.methods.mask_method.sides)
+        cautions.append(
+            f"No lower or upper mask: at {percent(confidence)} they need {needed} calibration patients, "
+            f"and this model has {findings.calibration_patients}."
+        )
+    masks = [
+        _masks(model, scores, volume, scores.mask_limits(volume.phase, level, leniency) if has_masks else None)
+        for volume in prediction.volumes
+    ]
+    return Result(
+        **vars(replace(findings, cautions=tuple(cautions))),
+        leniency=float(leniency),
+        masks=tuple(masks),
+        cycle=cine.cycle if cine else None,
+        normal=normal,
+    )
+
+
+def findings_of(
+    model: Description, calibration: Calibration, summaries: Sequence[Summary], confidence: float, area_m2: float | None
+) -> Findings:
+    """The measurements of one volume, or of a pair."""
+    sizes = [summary.sizes for summary in summaries]
+    objections = [text for summary in summaries for text in summary.objections]
+    if len(sizes) > 1 and not objections:
+        objections = model.anatomy.pair_objections(model.structure_names, np.array([each.volume_ml for each in sizes]))
+    measurements = _measurements(calibration.scores, sizes, None if objections else exact(confidence), area_m2)
+    cautions = [text for summary in summaries for text in summary.cautions]
     if not objections:
-        unbounded = (name for name, each in measurements.items() if each.lower is None)
+        unbounded = [name for name, measurement in measurements.items() if measurement.lower is None]
         cautions += [
             f"{name} has no interval: it was undefined for too many calibration patients." for name in unbounded
         ]
-        if patients < needed:
-            cautions.append(
-                f"No lower or upper mask: at {percent(confidence)} they need {needed} calibration patients, "
-                f"and this model has {patients}."
-            )
-    promised = not objections and patients >= needed
-    return Result(
-        model,
-        calibration,
-        patients,
-        float(confidence),
-        float(leniency),
-        measurements,
-        tuple(
-            _masks(model, *each, calibration if promised else None, level, leniency)
-            for each in zip(scans, sizes, strict=True)
-        ),
-        tuple(dict.fromkeys(objections)),
-        tuple(dict.fromkeys(cautions)),
-        cine.cycle if cine else None,
-        area_m2,
-        normal,
+    return Findings(
+        model=model,
+        calibration=calibration,
+        calibration_patients=calibration.scores.count([each.phase for each in sizes]),
+        confidence=float(confidence),
+        measurements=measurements,
+        summaries=tuple(summaries),
+        objections=tuple(dict.fromkeys(objections)),
+        cautions=tuple(dict.fromkeys(cautions)),
+        body_surface_m2=area_m2,
+    )
+
+
+def require_support(scores: ScoreTable, phases: Phases, confidence: float) -> None:
+    """Refuse a confidence at which there are no intervals."""
+    if scores.gives_intervals(phases, exact(confidence)):
+        return
+    patients, highest = scores.count(phases), scores.highest_percent(phases)
+    needed = patients_needed(exact(confidence), scores.methods.interval_method.sides)
+    kind = ""
+    if any(phases):
+        kind = f" with {' and '.join(map(str, phases))}"
+    elif patients < len(scores.patients):
+        kind = " with both phases"
+    reach = f", which supports up to {highest / 100}" if highest else ""
+    raise InputError(
+        f"A confidence of {percent(confidence)} needs {needed} calibration patients{kind}, and this model has "
+        f"{patients}{reach}. Lower the confidence, or calibrate on more patients."
     )
 
 
@@ -104,53 +118,46 @@ def require_one_structure(model: Description) -> None:
         raise InputError(f"A centile table is for one volume, but {model.name} has {len(model.structures)} structures.")
 
 
-def pair_objections(sizes: Sequence[Sizes], structures: list[str]) -> list[str]:
-    if len(sizes) == 2 and (sizes[1].volume_ml >= sizes[0].volume_ml)[structures.index("LV")]:
-        return ["Its LV is no smaller at ES than at ED: the two may be swapped."]
-    return []
-
-
-def measure(
-    calibration: Calibration,
-    structures: list[str],
-    sizes: Sequence[Sizes],
-    level: Fraction | None,
-    area_m2: float | None,
-) -> dict[str, Measurement]:
-    """Of one volume, or of ED and ES. Without a level there are no bounds."""
-    measurements = {}
-    for quantity in quantities_of(structures, len(sizes)):
-        lower, upper = calibration.interval(quantity, sizes, level) if level else (math.nan, math.nan)
-        ends = (lower, upper) if math.isfinite(upper - lower) else (None, None)
-        measurements[quantity.name] = Measurement(
-            calibration.estimate(quantity, sizes)[0], ends[0], ends[1], quantity.unit
-        )
-    if area_m2:
-        measurements |= {f"{name}_index": m.per(area_m2, "m2") for name, m in measurements.items() if m.unit != "%"}
-    return measurements
-
-
 def body_surface_m2(height_cm: float | None, weight_kg: float | None) -> float | None:
     """Mosteller's formula."""
     return math.sqrt(height_cm * weight_kg / 3600) if height_cm and weight_kg else None
 
 
-def _masks(
-    model: Description,
-    scan: Prediction,
-    sizes: Sizes,
-    calibration: Calibration | None,
-    level: Fraction,
-    leniency: float,
-) -> Masks:
+def _summary(model: Description, calibration: Calibration, volume: Prediction, level: Fraction) -> Summary:
+    domain = model.domain
+    objections = domain.objections(
+        geometry_of(volume.grid), volume.volume_ml, domain.outlier_score(volume), calibration
+    )
+    return Summary(
+        volume.grid,
+        calibration.scores.sizes(volume, level),
+        quality=volume.agreement,
+        objections=tuple(objections),
+        cautions=(*volume.notes, *domain.cautions(volume)),
+    )
+
+
+def _measurements(
+    scores: ScoreTable, sizes: Sequence[Sizes], level: Fraction | None, area_m2: float | None
+) -> dict[str, Measurement]:
+    """Without a level there are no intervals."""
+    volumes_ml, measurements = np.array([each.volume_ml for each in sizes]), []
+    for quantity in scores.quantities([each.phase for each in sizes]):
+        lower, upper = scores.interval(quantity, sizes, level) if level else (math.nan, math.nan)
+        ends = (lower, upper) if math.isfinite(upper - lower) else (None, None)
+        measurements.append(Measurement(quantity.value(volumes_ml), ends[0], ends[1], quantity))
+    if area_m2:
+        measurements += [each.indexed(area_m2) for each in measurements if each.quantity.follows_body_size]
+    return {each.quantity.name: each for each in measurements}
+
+
+def _masks(model: Description, scores: ScoreTable, volume: Prediction, limits: np.ndarray | None) -> Masks:
+    """Without limits [structure, side] there is only the estimate."""
     lower, upper, margins_mm = {}, {}, {}
-    if calibration:
-        voxel_scores = MASK_METHODS[calibration.methods.masks].voxel_scores(scan)
-        limits = calibration.mask_thresholds(scan.phase, level, leniency)
-        for number, (name, scores, (inner, outer)) in enumerate(
-            zip(model.structure_names, voxel_scores, limits, strict=True), 1
-        ):
-            lower[name], upper[name] = bounded(scores, scan.classes == number, inner, outer)
-            if model.external_kind == "labels":
-                margins_mm[name] = max(float(inner), 0.0), max(float(outer), 0.0)
-    return Masks(scan, sizes, model.labels_of(scan.classes), lower, upper, margins_mm)
+    if limits is not None:
+        names = model.structure_names
+        for name, both in zip(names, scores.methods.mask_method.masks(volume, limits), strict=True):
+            lower[name], upper[name] = both
+        if model.external_kind == "labels":
+            margins_mm = {name: tuple(both) for name, both in zip(names, limits.clip(0).tolist(), strict=True)}
+    return Masks(volume, model.labels_of(volume.classes), lower, upper, margins_mm)

@@ -2,21 +2,23 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from ConformalSegLib.anatomy import anatomy_named
+from ConformalSegLib.anatomy.plain import Anatomy
 from ConformalSegLib.anatomy.structures import Structure, structures_from
-from ConformalSegLib.basics.files import check_format, parsing, sha256_of
+from ConformalSegLib.basics.files import sha256_of
 from ConformalSegLib.conformal.applicability import Domain
 from ConformalSegLib.errors import InputError
 
-FORMAT = 2
 EXTERNAL_KINDS = ("labels", "probabilities", "logits")
 DESCRIPTION, WEIGHTS, CALIBRATION, CARD = "model.json", "weights.safetensors", "calibration.json", "README.md"
+PREDICTOR_KEYS = ("structures", "settings", "domain", "checksums")
 _RANGES = {
     "pixel_mm": (1e-3, 1e3),
     "fade_per_mm": (0.0, 1e3),
@@ -34,7 +36,7 @@ class Settings:
     network: str
     pixel_mm: float
     one_component: bool = False  # keep the largest connected object
-    fade_per_mm: float = 0.0  # in format 1, scores can fall with the distance from that object's outline
+    fade_per_mm: float = 0.0  # how fast scores fall with the distance from that object's outline
     fade_beyond_mm: float = 5.0
     samples: int = 10
     views: int = 4  # mirror images that the samples are dealt to
@@ -56,9 +58,35 @@ class Settings:
 class ExternalSettings:
     """In place of a network: how another tool's files are read."""
 
-    outside: str  # one of EXTERNAL_KINDS
+    kind: str  # one of EXTERNAL_KINDS
     values: Sequence[int]  # each structure's label value or channel in them
     other_labels: bool = False  # whether they may hold more, which count as background
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    credit: str = "not stated"
+    convention: str = ""  # how its labels were drawn
+    synthetic: bool = False
+    patients: int = 0
+    scans: frozenset[str] = frozenset()  # fingerprints
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.convention, str):
+            raise ValueError("its convention is not text")
+
+
+@dataclass(frozen=True)
+class OutOfFold:
+    patients: int
+    dice: Sequence[float]  # of each structure
+
+
+@dataclass(frozen=True)
+class TrainingRun:
+    recipe: Mapping[str, str | float]
+    started_from: str | None  # the checksum of the weights that it began with
+    out_of_fold: OutOfFold | None
 
 
 def model_title(name: str, synthetic: bool) -> str:
@@ -67,63 +95,100 @@ def model_title(name: str, synthetic: bool) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Description:
-    name: str
-    structures: tuple[Structure, ...]
-    settings: Settings | ExternalSettings
-    domain: Domain
-    weights_sha256: str | None
-    trained_on: frozenset[str]  # fingerprints of scans
-    synthetic: bool
-    stored: dict[str, Any]
+    """Make one with `new` or `from_content`.
 
-    @classmethod
-    def from_json(cls, stored: dict[str, Any], source: object) -> "Description":
-        with parsing(source):
-            check_format(stored, FORMAT, source)
-            if not isinstance(stored["data"]["convention"], str):
-                raise ValueError("its convention is not text")
-            return cls(
-                str(stored["name"]),
-                structures_from(stored["structures"]),
-                (ExternalSettings if "outside" in stored["settings"] else Settings)(**stored["settings"]),
-                Domain.from_json(stored["domain"]),
-                None if "outside" in stored["settings"] else stored["checksums"][WEIGHTS],
-                frozenset(stored["data"]["scans"]),
-                bool(stored["data"]["synthetic"]),
-                stored,
-            )
+    The structures, settings, domain and checksums name the predictor, and calibrations rest on their hash. They are
+    kept as they were first written, so that every later release computes the same hash.
+    """
+
+    name: str
+    anatomy: Anatomy
+    licence: str
+    data: TrainingData
+    training: TrainingRun | None
+    _predictor: Mapping[str, Any] = field(repr=False)
+    structures: tuple[Structure, ...] = field(init=False)
+    settings: Settings | ExternalSettings = field(init=False)
+    domain: Domain = field(init=False)
+    weights_sha256: str | None = field(init=False)
+
+    def __post_init__(self) -> None:
+        settings = _settings_from_json(self._predictor["settings"])
+        parsed = {
+            "structures": structures_from(self._predictor["structures"]),
+            "settings": settings,
+            "domain": Domain.from_json(self._predictor["domain"]),
+            "weights_sha256": self._predictor["checksums"][WEIGHTS] if isinstance(settings, Settings) else None,
+        }
+        for name, value in parsed.items():
+            object.__setattr__(self, name, value)
 
     @classmethod
     def new(
         cls,
         name: str,
-        structures: tuple[Structure, ...],
+        anatomy: Anatomy,
+        structures: Sequence[Structure],
         settings: Settings | ExternalSettings,
         domain: Domain,
-        weights: bytes | None,
-        **about: Any,
+        *,
+        data: TrainingData,
+        weights: bytes | None = None,
+        licence: str = "not stated",
+        training: TrainingRun | None = None,
     ) -> "Description":
-        """`about` holds `data`, `training` and `licence`."""
-        stored = {
-            "format": FORMAT,
-            "name": name,
+        predictor = {
             "structures": {structure.name: structure.label for structure in structures},
-            "settings": asdict(settings),
-            "checksums": {WEIGHTS: hashlib.sha256(weights).hexdigest()} if weights else {},
-            **about,
+            "settings": _settings_json(settings),
             "domain": domain.to_json(),
+            "checksums": {WEIGHTS: hashlib.sha256(weights).hexdigest()} if weights else {},
         }
-        return cls.from_json(json.loads(json.dumps(stored)), name)
+        return cls(name, anatomy, licence, data, training, json.loads(json.dumps(predictor)))
+
+    def with_domain(self, domain: Domain, **checksums: str) -> "Description":
+        """Another predictor, to which no earlier calibration applies."""
+        changes = {"domain": domain.to_json(), "checksums": self._predictor["checksums"] | checksums}
+        return replace(self, _predictor={**self._predictor, **json.loads(json.dumps(changes))})
+
+    @classmethod
+    def from_content(cls, content: Mapping[str, Any]) -> "Description":
+        training = None
+        if run := content["training"]:
+            recipe = {key: value for key, value in run.items() if key not in ("started_from", "out_of_fold")}
+            training = TrainingRun(recipe, run["started_from"], run["out_of_fold"] and OutOfFold(**run["out_of_fold"]))
+        return cls(
+            str(content["name"]),
+            anatomy_named(content["anatomy"]),
+            str(content["licence"]),
+            TrainingData(**content["data"] | {"scans": frozenset(content["data"]["scans"])}),
+            training,
+            {key: content[key] for key in PREDICTOR_KEYS},
+        )
+
+    def content(self) -> dict[str, Any]:
+        """All that it says, as JSON."""
+        training = None
+        if run := self.training:
+            out_of_fold = run.out_of_fold and asdict(run.out_of_fold)
+            training = {**run.recipe, "started_from": run.started_from, "out_of_fold": out_of_fold}
+        return {
+            "name": self.name,
+            "anatomy": self.anatomy.name,
+            "licence": self.licence,
+            "training": training,
+            "data": asdict(self.data) | {"scans": sorted(self.data.scans)},
+            **self._predictor,
+        }
 
     @cached_property
     def sha256(self) -> str:
-        """Names the predictor. It hashes what the file says, so that later releases compute the same."""
-        return sha256_of([self.stored[key] for key in ("structures", "settings", "domain", "checksums")])
+        """Names the predictor."""
+        return sha256_of([self._predictor[key] for key in PREDICTOR_KEYS])
 
     @property
     def external_kind(self) -> str | None:
         """The kind of another tool's prediction that it needs; None if it has a network."""
-        return self.settings.outside if isinstance(self.settings, ExternalSettings) else None
+        return self.settings.kind if isinstance(self.settings, ExternalSettings) else None
 
     @property
     def network(self) -> Settings:
@@ -136,14 +201,28 @@ class Description:
         return [structure.name for structure in self.structures]
 
     @property
+    def labels(self) -> dict[str, int]:
+        return {structure.name: structure.label for structure in self.structures}
+
+    @property
     def title(self) -> str:
-        return model_title(self.name, self.synthetic)
+        return model_title(self.name, self.data.synthetic)
 
     def labels_of(self, classes: np.ndarray) -> np.ndarray:
         """Class numbers as the structures' own label values."""
-        labels = [0, *(structure.label for structure in self.structures)]
-        return (
-            classes
-            if labels == list(range(len(labels)))
-            else np.array(labels, np.min_scalar_type(max(labels)))[classes]
-        )
+        labels = [0, *self.labels.values()]
+        if labels == list(range(len(labels))):
+            return classes
+        return np.array(labels, np.min_scalar_type(max(labels)))[classes]
+
+
+def _settings_json(settings: Settings | ExternalSettings) -> dict[str, Any]:
+    if isinstance(settings, ExternalSettings):
+        return {"outside": settings.kind, "values": settings.values, "other_labels": settings.other_labels}
+    return asdict(settings)
+
+
+def _settings_from_json(stored: Mapping[str, Any]) -> Settings | ExternalSettings:
+    if "outside" in stored:
+        return ExternalSettings(stored["outside"], stored["values"], stored["other_labels"])
+    return Settings(**stored)

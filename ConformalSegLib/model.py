@@ -3,21 +3,22 @@
 import hashlib
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from ConformalSegLib.anatomy import phase_named
 from ConformalSegLib.anatomy.centiles import NormalRange
 from ConformalSegLib.basics.files import parsing, read_json
 from ConformalSegLib.basics.progress import Progress, unwatched
-from ConformalSegLib.bounds import bounds, check_support
-from ConformalSegLib.calibrating.cases import PHASES, phase_named
+from ConformalSegLib.bounds import bounds, require_support
 from ConformalSegLib.conformal.calibration import Calibration
 from ConformalSegLib.description import CALIBRATION, DESCRIPTION, WEIGHTS, Description
 from ConformalSegLib.errors import InputError
 from ConformalSegLib.inference import cine
 from ConformalSegLib.inference.external import ExternalPredictor
 from ConformalSegLib.io.external_files import ExternalSource
+from ConformalSegLib.io.model_files import model_from_json
 from ConformalSegLib.prediction import CinePrediction, Prediction, Predictor
 from ConformalSegLib.result import Result
 from ConformalSegLib.scan import Scan
@@ -45,6 +46,13 @@ def network_predictor(model: "Model") -> Predictor:
 
 @dataclass(frozen=True, eq=False)
 class Model:
+    """A predictor with its calibration. Get one with `Model.load`.
+
+    Example:
+        model = Model.load("phantom")
+        print(model.bounds(model.predict(read_scan("scan.nii.gz")), confidence=0.9))
+    """
+
     folder: Path
     description: Description
     calibration: Calibration | None
@@ -53,16 +61,22 @@ class Model:
 
     def __post_init__(self) -> None:
         if self.calibration and self.calibration.model_sha256 != self.description.sha256:
-            raise InputError(
-                f"{self.folder / CALIBRATION} was made for other weights or settings than this model's, "
-                "so its bounds would not hold. Calibrate the model again."
-            )
+            raise ValueError("the calibration is another predictor's")
 
     @classmethod
     def load(
         cls, model: str | os.PathLike[str] = DEFAULT_MODEL, device: str = "auto", calibrated: bool = True
     ) -> "Model":
-        """A bundled model by its name, or any by its folder. Without `calibrated`, the calibration is not read."""
+        """Read a model and check its checksums. This needs no torch.
+
+        Args:
+            model: A bundled model's name, or a model's folder.
+            device: "cpu", "cuda" or "mps". "auto" is CUDA where there is one, and else the CPU.
+            calibrated: If false, the calibration is not read.
+
+        Raises:
+            InputError: If a file is missing, changed, or of a newer format.
+        """
         folder = BUNDLED / model if isinstance(model, str) and model in bundled_models() else Path(model).resolve()
         if Path(model, DESCRIPTION).is_file() and Path(model).resolve() != folder.resolve():
             raise InputError(f"{model} names both a bundled model and a folder here. Give ./{model} or {folder}.")
@@ -70,15 +84,12 @@ class Model:
             raise InputError(
                 f"{model} is neither a folder with a {DESCRIPTION} nor a bundled model ({', '.join(bundled_models())})."
             )
-        description = Description.from_json(read_json(folder / DESCRIPTION), folder / DESCRIPTION)
-        uncalibrated = cls(folder, description, None, device)
-        if description.weights_sha256:
-            uncalibrated.weights()
-        if not calibrated or not (folder / CALIBRATION).exists():
-            return uncalibrated
-        with parsing(folder / CALIBRATION):
-            calibration = Calibration.from_json(read_json(folder / CALIBRATION), folder / CALIBRATION)
-        return replace(uncalibrated, calibration=calibration)
+        paths = folder / DESCRIPTION, folder / CALIBRATION
+        scores = read_json(paths[1]) if calibrated and paths[1].exists() else None
+        loaded = cls(folder, *model_from_json(read_json(paths[0]), scores, paths), device)
+        if loaded.description.weights_sha256:
+            loaded.weights()
+        return loaded
 
     def weights(self) -> bytes:
         path = self.folder / WEIGHTS
@@ -101,24 +112,31 @@ class Model:
         scan: Scan,
         phase: str | None = None,
         *,
-        ed_frame: int | None = None,
-        es_frame: int | None = None,
         outside: ExternalSource | None = None,
         progress: Progress = unwatched,
+        **frames: int | None,
     ) -> Prediction | CinePrediction:
-        """The costly step. For a cine, the frames (from 1) override the model's choice of ED and ES.
+        """Segment a volume or a cine. This is the costly step.
 
-        `outside` is another tool's prediction for the scan, which a model without a network needs.
+        Args:
+            scan: As `read_scan` gives it.
+            phase: Which of the anatomy's phases a single volume shows. Stating it narrows the bounds.
+            outside: Another tool's prediction for the scan, which a model without a network needs.
+            progress: Is told the share of the work that is done.
+            frames: For a cine, `<phase>_frame=N` in lower case overrides the model's choice. Frames count from 1.
+
+        Returns:
+            What `bounds` kind, for any confidence.
         """
-        phase, predictor = phase_named(phase), self._predictor_for({scan: outside})
+        phase, predictor = phase_named(phase, self.description.anatomy), self._predictor_for({scan: outside})
+        given = {option: frame for option, frame in frames.items() if frame is not None}
         if scan.is_cine:
             if phase:
                 raise InputError(f"{scan.source} is a whole cine, which has no one phase. Leave the phase out.")
-            given = {"ED": ed_frame, "ES": es_frame}
-            return cine.predict_cine(predictor, self.description.structure_names, scan, given, progress)
-        if ed_frame is not None or es_frame is not None:
-            raise InputError(f"{scan.source} is a single volume, which has no frames to choose from.")
-        return replace(predictor.predict(scan, progress), phase=phase)
+            return cine.predict_cine(predictor, self.description, scan, given, progress)
+        if given:
+            raise InputError(f"{scan.source} is a single volume, to which {' and '.join(given)} cannot apply.")
+        return predictor.predict(scan, progress).of_scan(scan, phase)
 
     def predict_pair(
         self,
@@ -127,22 +145,28 @@ class Model:
         progress: Progress = unwatched,
         outside: Sequence[ExternalSource | None] = (None, None),
     ) -> CinePrediction:
-        """ED and ES as two volumes, for the measurements of a cine."""
-        predictor = self._predictor_for(dict(zip((ed, es), outside, strict=True)))
-        return cine.predict_pair(predictor, self.description.structure_names, ed, es, progress=progress)
+        """Segment two frames of one cine, for the measurements that a whole cine gives.
 
-    def _predictor_for(self, outside: Mapping[Scan, ExternalSource | None]) -> Predictor:
-        for source in outside.values():
+        Args:
+            ed, es: The anatomy's first and second phase.
+            progress: Is told the share of the work that is done.
+            outside: Another tool's prediction for each, which a model without a network needs.
+        """
+        predictor = self._predictor_for(dict(zip((ed, es), outside, strict=True)))
+        return cine.predict_pair(predictor, self.description, (ed, es), progress)
+
+    def _predictor_for(self, external: Mapping[Scan, ExternalSource | None]) -> Predictor:
+        for source in external.values():
             self.check_external(source is not None)
-        sources = {scan: source for scan, source in outside.items() if source is not None}
+        sources = {scan: source for scan, source in external.items() if source is not None}
         return ExternalPredictor(self.description, sources) if sources else self.predictor
 
     def check_external(self, given: bool) -> None:
         """A calibration holds only for the predictor that it was made with."""
-        name, takes = self.description.name, self.description.external_kind
-        if takes and not given:
-            raise InputError(f"{name} puts bounds on another tool's {takes}. Give its prediction for each scan.")
-        if given and not takes:
+        name, kind = self.description.name, self.description.external_kind
+        if kind and not given:
+            raise InputError(f"{name} puts bounds on another tool's {kind}. Give its prediction for each scan.")
+        if given and not kind:
             raise InputError(
                 f"{name} was calibrated for its own network, so its bounds do not hold for another tool's prediction. "
                 "Calibrate on a case list with a prediction column, and use that model."
@@ -155,12 +179,26 @@ class Model:
         leniency: float = DEFAULT_LENIENCY,
         normal: NormalRange | None = None,
     ) -> Result:
-        """With a `normal` range, the result says whether the volume is low, normal, high or indeterminate."""
+        """Put intervals and masks around a prediction. This is quick, and needs no torch.
+
+        Args:
+            prediction: This model's own.
+            confidence: The share of patients for whom each bound holds.
+            leniency: The share of a structure's volume by which each mask may miss.
+            normal: With it, the result says whether the volume is low, normal, high or indeterminate.
+
+        Raises:
+            InputError: If the calibration has too few patients for the confidence.
+        """
         return bounds(self.description, self.require_calibration(), prediction, confidence, leniency, normal)
 
     def check(self, confidence: float, leniency: float, phase: str | None = None, cine: bool = False) -> None:
         """Refuse now what `bounds` would refuse after the wait."""
-        check_support(self.require_calibration(), PHASES if cine else [phase_named(phase)], confidence, leniency)
+        scores, anatomy = self.require_calibration().scores, self.description.anatomy
+        scores.leniency_index(leniency)
+        if cine:
+            anatomy.require_pairs(self.description.structure_names, "A cine or a pair was given")
+        require_support(scores, anatomy.phases if cine else [phase_named(phase, anatomy)], confidence)
 
     def require_calibration(self) -> Calibration:
         if self.calibration is None:

@@ -1,7 +1,7 @@
 """What a predictor thinks of a scan. It knows no confidence."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
@@ -10,7 +10,7 @@ import numpy as np
 
 from ConformalSegLib.basics.files import check_format, parsing
 from ConformalSegLib.basics.progress import Progress
-from ConformalSegLib.scan import Grid, Scan
+from ConformalSegLib.scan import Acquisition, Grid, Scan
 
 FORMAT = 1
 NEAR_MM = 10.0
@@ -19,18 +19,40 @@ LEAST_DISAGREEMENT = 1e-3
 
 @dataclass(frozen=True, eq=False)
 class Prediction:
-    """Of one volume, on its own grid."""
+    """What a predictor thinks of one volume, on its own grid. `Model.bounds` makes a result of it, for any confidence.
+
+    Raises:
+        ValueError: If an array has another shape or type than stated here. Calibrations keep scores as float32, and
+            a tie in any other precision would fall on the wrong side of a threshold.
+    """
 
     grid: Grid
-    classes: np.ndarray  # the estimate: 0 for background, n for the n-th structure
-    log_odds: np.ndarray  # [structure, k, j, i], each against all other classes; for a hard mask, signed mm
-    uncertainty: np.ndarray  # variance between samples, averaged over the classes
+    classes: np.ndarray  # uint8; the estimate: 0 for background, n for the n-th structure
+    log_odds: np.ndarray  # float32 [structure, k, j, i], each against all other classes; for a label map, signed mm
+    uncertainty: np.ndarray  # float32; variance between samples, averaged over the classes
     variance_ml: np.ndarray  # each structure's own variance, summed over the voxels
-    agreement: float | None  # Dice between pairs of samples; a hard mask has none, and no uncertainty
+    agreement: float | None  # Dice between pairs of samples; a label map has none, and no uncertainty
     appearance: np.ndarray  # what the network sees in and around the structures
     model_sha256: str
     phase: str | None = None
     notes: tuple[str, ...] = ()
+    acquisition: Acquisition = Acquisition()  # noqa: RUF009 (it is frozen)
+
+    def __post_init__(self) -> None:
+        structures = len(self.log_odds)
+        for name, shape, dtype in (
+            ("classes", self.grid.shape, np.uint8),
+            ("log_odds", (structures, *self.grid.shape), np.float32),
+            ("uncertainty", self.grid.shape, np.float32),
+            ("variance_ml", (structures,), np.float64),
+        ):
+            array = getattr(self, name)
+            if array.shape != shape or array.dtype != dtype:
+                raise ValueError(f"{name} is {array.dtype} {array.shape}, and must be {np.dtype(dtype)} {shape}")
+
+    def of_scan(self, scan: Scan, phase: str | None) -> "Prediction":
+        """With what is known of the scan besides its voxels, which a predictor does not see."""
+        return replace(self, phase=phase, notes=(*scan.notes, *self.notes), acquisition=scan.acquisition)
 
     @property
     def volumes(self) -> tuple["Prediction", ...]:
@@ -47,10 +69,10 @@ class Prediction:
 
         axis, distances = self.grid.slice_axis, []
         for number in range(1, len(self.log_odds) + 1):
-            outside = (self.classes != number).all(axis, keepdims=True)
-            plane = outside.squeeze(axis) & (not outside.all())  # an empty estimate lies nowhere, so all is near
+            absent = (self.classes != number).all(axis, keepdims=True)
+            plane = absent.squeeze(axis) & (not absent.all())  # an empty estimate lies nowhere, so all is near
             beyond = ndimage.distance_transform_edt(plane, np.delete(self.grid.spacing_mm, axis))
-            distances.append(beyond.reshape(outside.shape).astype(np.float32))
+            distances.append(beyond.reshape(absent.shape).astype(np.float32))
         return distances
 
     @cached_property
@@ -76,17 +98,27 @@ class Prediction:
             "model_sha256": self.model_sha256,
             "phase": self.phase,
             "notes": list(self.notes),
+            "acquisition": asdict(self.acquisition),
         }
 
     @classmethod
     def assemble(
         cls, summary: dict[str, Any], grid: Grid, classes: np.ndarray, log_odds: np.ndarray, uncertainty: np.ndarray
     ) -> "Prediction":
-        stored = check_format(summary, FORMAT, "The prediction")
-        stored |= {key: np.array(stored[key]) for key in ("variance_ml", "appearance")} | {
-            "notes": tuple(stored["notes"])
-        }
-        return cls(grid, classes, log_odds, uncertainty, **stored)
+        check_format(summary, FORMAT, "The prediction")
+        return cls(
+            grid,
+            classes.astype(np.uint8, copy=False),
+            log_odds.astype(np.float32, copy=False),
+            uncertainty.astype(np.float32, copy=False),
+            variance_ml=np.array(summary["variance_ml"], float),
+            agreement=summary["agreement"],
+            appearance=np.array(summary["appearance"], float),
+            model_sha256=summary["model_sha256"],
+            phase=summary["phase"],
+            notes=tuple(summary["notes"]),
+            acquisition=Acquisition(**summary.get("acquisition", {})),
+        )
 
     def save(self, path: Path, compact: bool = False) -> None:
         """A compact file rounds the log-odds to float16."""
@@ -104,14 +136,12 @@ class Prediction:
         with parsing(path), np.load(path) as stored:
             classes, summary = stored["classes"], json.loads(str(stored["summary"]))
             grid = Grid(classes.shape, stored["affine"])
-            return cls.assemble(
-                summary, grid, classes, stored["log_odds"].astype(np.float32, copy=False), stored["uncertainty"]
-            )
+            return cls.assemble(summary, grid, classes, stored["log_odds"], stored["uncertainty"])
 
 
 @dataclass(frozen=True, eq=False)
 class Cycle:
-    """Every frame's estimate, and which two stand for ED and ES. Frames count from 1."""
+    """Every frame's estimate, and which one stands for each phase. Frames count from 1."""
 
     classes: np.ndarray  # [frame, k, j, i]
     volumes_ml: np.ndarray  # [frame, structure]
@@ -126,17 +156,18 @@ class Cycle:
 
 @dataclass(frozen=True, eq=False)
 class CinePrediction:
-    """Of ED and ES, from a cine or from two volumes."""
+    """What a predictor thinks of an anatomy's two phases, from a cine or from two volumes.
 
-    ed: Prediction
-    es: Prediction
+    Attributes:
+        volumes: A prediction for each phase, in the anatomy's order.
+        cycle: Every frame's estimate, if they came from a cine.
+        height_cm, weight_kg: With both, measurements are also indexed to the body surface.
+    """
+
+    volumes: tuple[Prediction, ...]
     cycle: Cycle | None = None
     height_cm: float | None = None
     weight_kg: float | None = None
-
-    @property
-    def volumes(self) -> tuple[Prediction, ...]:
-        return self.ed, self.es
 
 
 class Predictor(Protocol):

@@ -17,6 +17,7 @@ from pathlib import Path
 from ConformalSegLib import InputError, Model, Prediction, read_cases, read_centiles, read_scan
 from ConformalSegLib.basics.files import sha256_of
 from ConformalSegLib.inference.worker import REQUEST, SCAN, Server, message_in, post
+from ConformalSegLib.io.result_json import result_json
 
 SAVED = Path(__file__).parent / "stored/0.1.0"
 MAX_BYTES, MAX_SECONDS_EACH = 3 * 2**30, 60
@@ -69,7 +70,7 @@ def model_folders(folder, chance):
         Model.load(model, "cpu", calibrated=False).predict(read_scan(SAVED / "scan.nii.gz"))
     else:
         result = Model.load(model).bounds(Prediction.load(SAVED / "prediction.npz"))
-        assert str(result) and json.dumps(result.to_json(), allow_nan=False)
+        assert str(result) and json.dumps(result_json(result), allow_nan=False)
 
 
 def worker_answers(folder, chance):

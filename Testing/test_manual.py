@@ -10,7 +10,7 @@ import pytest
 from makers import QUICK_TRAINING, blocks, written
 
 from ConformalSegLib import read_cases
-from ConformalSegLib.conformal.volumes import SCALES
+from ConformalSegLib.conformal.methods import INTERVAL_METHODS
 from ConformalSegLib.io.images import read_image, write_image
 from ConformalSegLib.phantom import make_phantom
 
@@ -70,8 +70,8 @@ def test_the_librarys_snippet_runs(files, monkeypatch):
 
 
 def test_the_contributors_new_scale_calibrates_by_its_name(phantom_cases, tmp_path, cli, monkeypatch):
-    monkeypatch.setitem(SCALES, "surface", None)  # taken out again afterwards
-    exec(*blocks("docs/development.md", "python"), {})
+    monkeypatch.setitem(INTERVAL_METHODS, "surface", None)  # taken out again afterwards
+    exec(blocks("docs/development.md", "python")[0], {})
     assert cli("calibrate", phantom_cases, "--model", "phantom", "--out", tmp_path / "m", "--scale", "surface")[0] == 0
     assert "--scale surface" in (tmp_path / "m/README.md").read_text()
 

@@ -11,9 +11,12 @@ import pytest
 from makers import STORED, figures
 
 from ConformalSegLib import InputError, Measurement, Model, Prediction
+from ConformalSegLib.anatomy.quantity import Quantity
 from ConformalSegLib.io.installing import install_model
 from ConformalSegLib.model import BUNDLED, bundled_models
 from ConformalSegLib.phantom import make_phantom
+
+VOLUME = Quantity("fluid", "volume", "mL", ((0, 0),))
 
 
 @pytest.fixture
@@ -83,8 +86,8 @@ def test_another_models_prediction_is_refused(model, prediction):
 
 
 def test_displayed_intervals_are_rounded_outwards():
-    assert Measurement(163.2, 154.9, 172.1, "mL").rounded() == ("163", "154", "173")
-    assert Measurement(1.668, 1.519, 1.801, "mL").rounded() == ("1.67", "1.51", "1.81")
+    assert Measurement(163.2, 154.9, 172.1, VOLUME).rounded() == ("163", "154", "173")
+    assert Measurement(1.668, 1.519, 1.801, VOLUME).rounded() == ("1.67", "1.51", "1.81")
 
 
 @pytest.mark.parametrize(

@@ -8,9 +8,10 @@ import pytest
 from makers import COARSE, STORED, coarse_cases, figures
 
 from ConformalSegLib import Model, Prediction, read_scan
-from ConformalSegLib.calibrating.scoring import coverage
+from ConformalSegLib.calibrating.coverage import coverage
 from ConformalSegLib.calibrating.site_set import SiteSet
 from ConformalSegLib.io.images import read_image
+from ConformalSegLib.io.result_json import result_json
 from ConformalSegLib.io.results import stored_result
 from ConformalSegLib.phantom import make_phantom
 
@@ -19,7 +20,7 @@ pytestmark = pytest.mark.parametrize("saved", sorted(STORED.glob("[0-9]*")), ids
 
 def assert_as_saved(result, folder, tolerance):
     stored = stored_result(folder)
-    assert result.to_json()["model"] == stored["model"]
+    assert result_json(result)["model"] == stored["model"]
     expected = [stored["measurements"]["fluid_volume"][key] for key in ("value", "lower", "upper")]
     np.testing.assert_allclose(figures(result)[0], expected, tolerance)
     for side in ("lower", "upper"):

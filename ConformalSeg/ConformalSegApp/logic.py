@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -21,9 +22,11 @@ from ConformalSegApp.scene.storage import Stored
 from ConformalSegLib import Model, Scan, batch, read_cases
 from ConformalSegLib.anatomy.centiles import Centiles
 from ConformalSegLib.basics.progress import Progress, unwatched
-from ConformalSegLib.calibrating.cases import INDEPENDENT, Case
+from ConformalSegLib.calibrating.cases import Case
 from ConformalSegLib.calibrating.site_set import SiteSet
+from ConformalSegLib.conformal.records import INDEPENDENT
 from ConformalSegLib.errors import Cancelled, InputError
+from ConformalSegLib.io.alignment import placed
 from ConformalSegLib.io.installing import install_model
 from ConformalSegLib.io.results import shown_volumes
 from ConformalSegLib.model import DEFAULT_CONFIDENCE, DEFAULT_LENIENCY, DEFAULT_MODEL
@@ -50,16 +53,16 @@ class Logic:
         *,
         es_volume: Any = None,
         segmentation: Any = None,
-        ed_frame: int | None = None,
-        es_frame: int | None = None,
         height_cm: float | None = None,
         weight_kg: float | None = None,
         device: str = "auto",
         progress: Progress = unwatched,
+        **frames: int | None,
     ) -> Reading:
         """Segment a volume or a sequence and draw the result, in place of this volume's earlier one.
 
-        With `es_volume`, `volume` is ED. `segmentation` is another tool's, for a model without a network.
+        With `es_volume`, the two are the anatomy's first and second phase. `frames` are as for `Model.predict`.
+        `segmentation` is another tool's, for a model without a network.
         A failure removes the earlier result too; `Cancelled` leaves it.
         """
         sources = [scans.shown_volume(node) for node in ([volume] if es_volume is None else [volume, es_volume])]
@@ -67,18 +70,13 @@ class Logic:
             try:
                 inputs = [scans.scan_of(source).with_body(height_cm, weight_kg) for source in sources]
                 grid, loaded = grid_of(sources[0]), models.load(model, device)
-                if not all(np.allclose(scan.grid.affine, inputs[0].grid.affine, atol=0.01) for scan in inputs):
-                    raise InputError(
-                        _("The ED and the ES volume lie on different grids. Choose two frames of one cine.")
-                    )
                 loaded.check(confidence, leniency, phase, cine=len(inputs) > 1 or inputs[0].is_cine)
-                outside = _external_classes(loaded, sources, segmentation)
+                external = _external_classes(loaded, sources, segmentation)
                 if len(inputs) > 1:
+                    inputs[1] = _in_order_of(inputs[0], inputs[1])
                     prediction: Any = loaded.predict_pair(inputs[0], inputs[1], progress)
                 else:
-                    prediction = loaded.predict(
-                        inputs[0], phase, ed_frame=ed_frame, es_frame=es_frame, outside=outside, progress=progress
-                    )
+                    prediction = loaded.predict(inputs[0], phase, outside=external, progress=progress, **frames)
                 shown = shown_volumes(loaded.bounds(prediction, confidence, leniency), inputs)
             except Cancelled:
                 raise
@@ -204,12 +202,18 @@ def _external_classes(model: Model, sources: list[Any], segmentation: Any) -> np
         requirements.ensure()
         return None
     if len(sources) > 1:
-        raise InputError(_("Another tool's segmentation serves one volume here. Leave the ES volume out."))
+        raise InputError(_("Another tool's segmentation serves one volume here. Leave the second volume out."))
     if segments.began_as_estimate(segmentation, model.description.structures):
         raise InputError(
             _("{name} began as a ConformalSeg result. Choose the other tool's own.").format(name=segmentation.GetName())
         )
     return segments.classes_of(segmentation, sources[0], model.description.structures)
+
+
+def _in_order_of(first: Scan, second: Scan) -> Scan:
+    """A pair's nodes share one grid. A second scan that lies elsewhere stays as it is, for the library to refuse."""
+    voxels = None if second.is_cine else placed(second.voxels, second.grid, first.grid)
+    return second if voxels is None else replace(second, voxels=voxels, grid=first.grid)
 
 
 def _scan_or_error(node: Any) -> Future[Scan]:

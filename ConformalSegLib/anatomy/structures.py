@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from ConformalSegLib.errors import InputError
 
 MAX_STRUCTURES = 32
-ACDC_LABELS = {"RV": 1, "MYO": 2, "LV": 3}
 
 
 @dataclass(frozen=True)

@@ -72,13 +72,13 @@ def parsing(source: object) -> Iterator[None]:
         raise InputError(f"{source} is damaged ({type(error).__name__}: {error}). Copy or make it again.") from error
 
 
-def check_format(content: dict[str, Any], newest: int, source: object) -> dict[str, Any]:
-    """`content` without its version, which must be one that this release reads."""
+def check_format(content: dict[str, Any], newest: int, source: object) -> int:
+    """The version of `content`, which must be one that this release reads."""
     if content["format"] > newest:
         raise InputError(
             f"{source} has format {content['format']}, newer than this release reads. Update ConformalSeg."
         )
-    return {key: value for key, value in content.items() if key != "format"}
+    return content["format"]
 
 
 def read_json(path: Path) -> Any:

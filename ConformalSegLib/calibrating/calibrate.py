@@ -3,21 +3,24 @@
 import logging
 import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from ConformalSegLib.anatomy import anatomy_for, anatomy_named
+from ConformalSegLib.anatomy.plain import PLAIN
 from ConformalSegLib.anatomy.structures import structures_from
 from ConformalSegLib.basics.files import new_folder, require_vacant, sha256_of, write_json
 from ConformalSegLib.basics.overlap import dice_of
-from ConformalSegLib.calibrating.cases import CORRECTED, Case, CaseList
-from ConformalSegLib.calibrating.scoring import Entry, calibration_from
+from ConformalSegLib.calibrating.cases import Case, CaseList
+from ConformalSegLib.calibrating.entries import Entry, calibration_from
 from ConformalSegLib.conformal.applicability import Domain
-from ConformalSegLib.conformal.masks import DEFAULT_MASKS, LOG_ODDS
-from ConformalSegLib.conformal.methods import Methods
-from ConformalSegLib.conformal.volumes import DEFAULT_SCALE
-from ConformalSegLib.description import CALIBRATION, DESCRIPTION, WEIGHTS, Description, ExternalSettings
+from ConformalSegLib.conformal.methods import BASIC_METHODS, Methods
+from ConformalSegLib.conformal.records import CORRECTED
+from ConformalSegLib.description import CALIBRATION, DESCRIPTION, WEIGHTS, Description, ExternalSettings, TrainingData
 from ConformalSegLib.errors import InputError
+from ConformalSegLib.io.model_files import calibration_json, description_json
 from ConformalSegLib.io.scans import read_scan
 from ConformalSegLib.model import BUNDLED, Model
 from ConformalSegLib.prediction import Prediction
@@ -31,8 +34,8 @@ LEAST_DICE = 0.2
 
 def unseen_cases(cases: CaseList, model: Description) -> list[Case]:
     """All but the `train` split. A folder names none: it serves whole, unless `train` divided it for this model."""
-    trained = (read_scan(case.image).fingerprint in model.trained_on for case in cases.cases if case.split == "train")
-    if cases.split_is_ours and not (model.trained_on and all(trained)):
+    trained = (read_scan(case.image).fingerprint in model.data.scans for case in cases.cases if case.split == "train")
+    if cases.split_is_ours and not (model.data.scans and all(trained)):
         return cases.labelled()
     return cases.labelled("calibration", "test")
 
@@ -74,16 +77,29 @@ def predicted(
 
 
 def methods_for(model: Description, scale: str | None = None, masks: str | None = None, joint: bool = False) -> Methods:
+    """The chosen methods, and the model's defaults where none is chosen."""
+    defaults = Methods() if can_take(model, Methods()) else BASIC_METHODS
+    methods = Methods(scale or defaults.intervals, masks or defaults.masks, joint)
+    if not can_take(model, methods):
+        raise InputError(f"A label map has no probabilities, which {methods} needs. Leave out --scale and --masks.")
+    return methods
+
+
+def can_take(model: Description, methods: Methods) -> bool:
     """A label map's scores are distances: it states no doubt, and its masks are margins in millimetres."""
-    if model.external_kind == "labels":
-        if scale == DEFAULT_SCALE or masks not in (None, LOG_ODDS):
-            raise InputError(f"A label map has no probabilities. Leave out --scale {DEFAULT_SCALE} and --masks.")
-        scale, masks = scale or "variance", LOG_ODDS
-    return Methods(scale or DEFAULT_SCALE, masks or DEFAULT_MASKS, tuple(model.structure_names) if joint else ())
+    return not (model.external_kind == "labels" and methods.needs_probabilities)
+
+
+def with_anatomy(model: Model, name: str | None, phases: Iterable[str | None]) -> Model:
+    """The model to calibrate. Unless an anatomy is named, a plain one gives way to that of the cases' phases."""
+    anatomy = anatomy_named(name) if name else model.description.anatomy
+    if not name and anatomy is PLAIN:
+        anatomy = anatomy_for((), phases)
+    return replace(model, description=replace(model.description, anatomy=anatomy))
 
 
 def require_unseen(scan: Scan, model: Description) -> None:
-    if scan.fingerprint in model.trained_on:
+    if scan.fingerprint in model.data.scans:
         raise InputError(
             f"{model.name} was trained on {scan.source}, so its errors there are too small to judge by. "
             "Use patients that the model has never seen."
@@ -102,17 +118,9 @@ def external_model(
     is_npz = all(case.prediction and case.prediction.suffix.lower() == ".npz" for case in listed)
     numbers = values_by_name(structures, values).values() if values else (each.label for each in structures)
     settings = ExternalSettings(kind or ("probabilities" if is_npz else "labels"), tuple(numbers), bool(values))
-    data = {"credit": "another tool's, unknown here", "convention": "", "synthetic": False, "patients": 0, "scans": []}
-    about = Description.new(
-        "outside",
-        structures,
-        settings,
-        Domain.unseen(len(structures)),
-        None,
-        licence="not stated",
-        training=None,
-        data=data,
-    )
+    anatomy = anatomy_for([structure.name for structure in structures], (case.phase for case in listed))
+    data = TrainingData(credit="another tool's, unknown here")
+    about = Description.new("external", anatomy, structures, settings, Domain.unseen(len(structures)), data=data)
     return Model(Path(), about, None)
 
 
@@ -133,22 +141,22 @@ def write_calibrated(model: Model, entries: Sequence[Entry], out: Path, methods:
 
     def write(folder: Path, about: Description) -> None:
         calibration = calibration_from(entries, about, methods)
-        write_json(folder / CALIBRATION, calibration.to_json(), indent=None)
+        write_json(folder / DESCRIPTION, description_json(about), indent=None)
+        write_json(folder / CALIBRATION, calibration_json(calibration), indent=None)
         write_card(folder, about, calibration, dice)
 
     if check_target(model, out):
         write(out, about)
     else:
-        stored = about.stored | {"name": out.resolve().name}
         if not about.domain.geometry:  # a new model for another tool, which has no training scans to go by
-            stored["domain"] = about.domain.spanning([entry.geometry for entry in entries]).to_json()
             # Two tools that are calibrated on the same scans must not pass for one predictor.
-            stored["checksums"] = {"predictions": sha256_of(sorted(e.record.volume_ml.tolist() for e in entries))}
+            predictions = sha256_of(sorted(entry.record.volume_ml.tolist() for entry in entries))
+            domain = about.domain.spanning([entry.geometry for entry in entries])
+            about = about.with_domain(domain, predictions=predictions)
         with new_folder(out) as folder:
-            write_json(folder / DESCRIPTION, stored, indent=None)
             if about.weights_sha256:
                 shutil.copyfile(model.folder / WEIGHTS, folder / WEIGHTS)
-            write(folder, Model.load(folder).description)
+            write(folder, replace(about, name=out.resolve().name))
     return Model.load(out, model.device)
 
 

@@ -5,11 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from ConformalSegLib.conformal.records import INDEPENDENT
 from ConformalSegLib.errors import InputError
 
-PHASES = ("ED", "ES")
 SPLITS = ("train", "calibration", "test")
-INDEPENDENT, CORRECTED = ORIGINS = ("independent", "corrected")  # drawn afresh, or from the model's own estimate
 GESTATIONAL_AGE = "gestational_age"  # a column
 CALIBRATION_SHARE = 0.3
 
@@ -78,9 +77,3 @@ class CaseList:
 def shuffled(patients: set[str]) -> list[str]:
     """An order that is unrelated to the names' own, and the same on every machine."""
     return sorted(patients, key=lambda patient: hashlib.sha256(patient.encode()).digest())
-
-
-def phase_named(text: str | None) -> str | None:
-    if text and text.upper() not in PHASES:
-        raise InputError(f"The phase is {text!r}; it must be ED, ES or left out.")
-    return text.upper() if text else None

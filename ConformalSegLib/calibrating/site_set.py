@@ -6,19 +6,17 @@ from pathlib import Path
 
 import numpy as np
 
-from ConformalSegLib.basics.files import check_format, parsing, read_json, require_vacant, write_json
-from ConformalSegLib.calibrating.calibrate import require_unseen, write_calibrated
-from ConformalSegLib.calibrating.cases import CORRECTED, ORIGINS
-from ConformalSegLib.calibrating.scoring import Entry, calibration_from
-from ConformalSegLib.conformal.masks import LOG_ODDS
-from ConformalSegLib.conformal.methods import Methods
+from ConformalSegLib.basics.files import parsing, read_json, require_vacant, write_json
+from ConformalSegLib.calibrating.calibrate import require_unseen, with_anatomy, write_calibrated
+from ConformalSegLib.calibrating.entries import Entry, score_table
+from ConformalSegLib.conformal.methods import BASIC_METHODS, Methods
+from ConformalSegLib.conformal.records import CORRECTED, ORIGINS
 from ConformalSegLib.description import Description
 from ConformalSegLib.errors import InputError, choose
+from ConformalSegLib.io.migrations import SITE_FORMAT, current_site_set
 from ConformalSegLib.model import Model
 from ConformalSegLib.prediction import Prediction
 from ConformalSegLib.scan import Scan
-
-FORMAT = 2
 
 
 @dataclass(frozen=True)
@@ -36,10 +34,10 @@ class SiteSet:
         if not self.path.exists():
             return []
         with parsing(self.path):
-            return list(map(Entry.from_json, check_format(read_json(self.path), FORMAT, self.path)["entries"]))
+            return list(map(Entry.from_json, current_site_set(read_json(self.path), self.path)["entries"]))
 
     def add(self, patient: str, origin: str, scan: Scan, prediction: Prediction, truth: np.ndarray) -> None:
-        """It replaces the patient's earlier entry, unless the one is ED and the other ES."""
+        """It replaces the patient's earlier entry, unless the two are of different phases."""
         choose(dict.fromkeys(ORIGINS), origin, "origin")
         require_unseen(scan, self.model)
         if not (patient := " ".join(patient.split())):
@@ -53,7 +51,9 @@ class SiteSet:
             if same_scan and not same_patient:
                 raise InputError(f"This scan is already in the set, as {entry.patient}. Remove that entry first.")
             patient = entry.patient if same_patient else patient
-            if not same_patient or (not same_scan and {entry.record.phase, prediction.phase} == {"ED", "ES"}):
+            phases = entry.record.phase, prediction.phase
+            other_phase = all(phases) and phases[0] != phases[1]
+            if not same_patient or (other_phase and not same_scan):
                 kept.append(entry)
         self._write([*kept, Entry.of(patient, origin, scan, prediction, truth, self.model)])
 
@@ -67,11 +67,17 @@ class SiteSet:
         require_vacant(out)
         methods = model.require_calibration().methods
         if not all(methods.can_use(entry.record) for entry in entries):
-            methods = replace(methods, scale="variance", masks=LOG_ODDS)
-        return write_calibrated(model, entries, out, methods)
+            methods = replace(BASIC_METHODS, joint=methods.joint)
+        return write_calibrated(
+            with_anatomy(model, None, (entry.record.phase for entry in entries)), entries, out, methods
+        )
 
     def _write(self, entries: list[Entry]) -> None:
-        content = {"format": FORMAT, "model_sha256": self.model.sha256, "entries": [each.to_json() for each in entries]}
+        content = {
+            "format": SITE_FORMAT,
+            "model_sha256": self.model.sha256,
+            "entries": [each.to_json() for each in entries],
+        }
         write_json(self.path, content, indent=None)
 
 
@@ -79,5 +85,5 @@ def patients_in(entries: Sequence[Entry], model: Description) -> dict[str | None
     """How many stand for a scan of each phase, and for one of no stated phase."""
     if not entries:
         return {}
-    calibration = calibration_from(entries, model, Methods())
-    return {phase: calibration.count([phase]) for phase in sorted({entry.record.phase for entry in entries}, key=str)}
+    scores = score_table(entries, model, Methods())
+    return {phase: scores.count([phase]) for phase in sorted({entry.record.phase for entry in entries}, key=str)}

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from ConformalSegLib import __version__
 from ConformalSegLib.cli import building, scoring_cases, using
 from ConformalSegLib.errors import InputError
-from ConformalSegLib.result import DISCLAIMER
+from ConformalSegLib.reports.wording import DISCLAIMER
 
 REFUSED, INTERRUPTED = 2, 130
 

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from dataclasses import fields
 from pathlib import Path
 
-from ConformalSegLib.cli.options import Commands, add_cases, add_device, add_labels, command
+from ConformalSegLib.cli.options import Commands, add_anatomy, add_cases, add_device, add_labels, command
 from ConformalSegLib.errors import InputError
 from ConformalSegLib.io.case_lists import read_cases
 from ConformalSegLib.model import Model
@@ -39,6 +39,7 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("--licence", help="for the model's card")
     parser.add_argument("--credit", help="whose data it is, for the card")
     parser.add_argument("--convention", default="", help="a sentence on how the labels were drawn, for every report")
+    add_anatomy(parser)
     add_labels(parser)
     add_device(parser)
 
@@ -80,7 +81,7 @@ def train(options: Namespace) -> None:
             options.preset or cases.preset, grids, start.description.network if start else None, changes
         )
         about = _inherited(options, start)
-        training = Training(cases, preset, options.out, options.device, start, *about)
+        training = Training(cases, preset, options.out, options.device, start, *about, options.anatomy)
         if folds := preset.folds if options.folds is None else options.folds:
             training.cross_validate(folds, options.fold)
         elif options.fold is not None:
@@ -94,7 +95,7 @@ def train(options: Namespace) -> None:
 def _inherited(options: Namespace, start: Model | None) -> tuple[str, str, str]:
     """Licence, credit and convention. Weights that start from others' stay under their licence."""
     licence, credit = options.licence or "not stated", options.credit or "not stated"
-    if start and (theirs := start.description.stored["licence"]) not in (licence, "not stated"):
+    if start and (theirs := start.description.licence) not in (licence, "not stated"):
         licence = f"{licence}; it started from {start.description.name}, which is under {theirs}"
     return licence, credit, options.convention
 

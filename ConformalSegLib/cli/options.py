@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeAlias
 
+from ConformalSegLib.anatomy import ANATOMIES
 from ConformalSegLib.model import DEFAULT_CONFIDENCE, DEFAULT_LENIENCY, DEFAULT_MODEL
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
@@ -39,6 +40,11 @@ def add_device(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--device", choices=("auto", "cpu", "cuda", "mps"), default="auto", help="auto is CUDA or the CPU"
     )
+
+
+def add_anatomy(parser: argparse.ArgumentParser) -> None:
+    about = "which phases, measurements and codes apply; default: by the cases' phases and the structures' names"
+    parser.add_argument("--anatomy", choices=ANATOMIES, help=about)
 
 
 def add_labels(parser: argparse.ArgumentParser) -> None:

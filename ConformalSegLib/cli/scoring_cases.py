@@ -8,10 +8,11 @@ import numpy as np
 from tqdm import tqdm
 
 from ConformalSegLib.calibrating import calibrate as calibrating
-from ConformalSegLib.calibrating.cases import CORRECTED, INDEPENDENT, Case, CaseList
-from ConformalSegLib.calibrating.scoring import coverage, coverage_text
+from ConformalSegLib.calibrating.cases import Case, CaseList
+from ConformalSegLib.calibrating.coverage import coverage, coverage_text
 from ConformalSegLib.cli.options import (
     Commands,
+    add_anatomy,
     add_cases,
     add_device,
     add_labels,
@@ -20,10 +21,9 @@ from ConformalSegLib.cli.options import (
     command,
     labels,
 )
-from ConformalSegLib.conformal.masks import DEFAULT_MASKS, MASK_METHODS
-from ConformalSegLib.conformal.methods import VOLUME_METHODS
+from ConformalSegLib.conformal.methods import INTERVAL_METHODS, MASK_METHODS, Methods
 from ConformalSegLib.conformal.ranks import highest_percent
-from ConformalSegLib.conformal.volumes import DEFAULT_SCALE
+from ConformalSegLib.conformal.records import CORRECTED, INDEPENDENT
 from ConformalSegLib.description import CARD, DESCRIPTION, EXTERNAL_KINDS
 from ConformalSegLib.errors import InputError
 from ConformalSegLib.io.case_lists import read_cases
@@ -36,9 +36,9 @@ def add_commands(commands: Commands) -> None:
     add_cases(parser, "MODEL")
     about = f"the model to copy; default: the one in --out, else the list's predictions, else {DEFAULT_MODEL}"
     parser.add_argument("--model", metavar="NAME|DIR", help=about)
-    about = f"what an interval's width follows; default: {DEFAULT_SCALE}"
-    parser.add_argument("--scale", choices=VOLUME_METHODS, help=about)
-    parser.add_argument("--masks", choices=MASK_METHODS, help=f"what the masks follow; default: {DEFAULT_MASKS}")
+    about = f"what an interval's width follows; default: {Methods.intervals}"
+    parser.add_argument("--scale", choices=INTERVAL_METHODS, help=about)
+    parser.add_argument("--masks", choices=MASK_METHODS, help=f"what the masks follow; default: {Methods.masks}")
     parser.add_argument("--joint", action="store_true", help="wider bounds, which hold for all structures at once")
     about = "use the labels that were corrected from the model's estimate; the bounds then show only agreement"
     parser.add_argument("--corrected", action="store_true", help=about)
@@ -46,6 +46,7 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("--prediction-kind", choices=EXTERNAL_KINDS, help=about)
     about = "each structure's value or channel in those files; any other counts as background"
     parser.add_argument("--prediction-labels", metavar="NAME=VALUE,...", type=labels, help=about)
+    add_anatomy(parser)
     add_labels(parser)
     add_device(parser)
 
@@ -77,10 +78,11 @@ def calibrate(options: Namespace) -> None:
     calibrating.check_target(model, options.out)
     methods = calibrating.methods_for(model.description, options.scale, options.masks, options.joint)
     chosen = calibrating.of_origin(calibrating.calibration_cases(cases, model.description), _origin(options))
+    model = calibrating.with_anatomy(model, options.anatomy, (case.phase for case in chosen))
     entries = calibrating.scored(model, _labelled(model, cases, chosen, options))
     model = calibrating.write_calibrated(model, entries, options.out, methods)
     calibration = model.require_calibration()
-    highest = highest_percent(len(calibration.patients), methods.interval_sides)
+    highest = highest_percent(len(calibration.patients), methods.interval_method.sides)
     print(f"Calibrated on {len(calibration.patients)} patients, which supports a confidence of up to {highest}%.")
     print(f"See {options.out / CARD}")
 

@@ -9,11 +9,12 @@ from pathlib import Path
 from tqdm import tqdm
 
 from ConformalSegLib import cohort
+from ConformalSegLib.anatomy import known_phases
 from ConformalSegLib.basics.progress import Progress
 from ConformalSegLib.bounds import require_one_structure
-from ConformalSegLib.calibrating.cases import PHASES
 from ConformalSegLib.cli.options import Commands, add_cases, add_device, add_leniency, add_model, command
 from ConformalSegLib.errors import InputError
+from ConformalSegLib.inference.cine import frame_option
 from ConformalSegLib.io.case_lists import read_cases
 from ConformalSegLib.io.centile_table import read_centiles
 from ConformalSegLib.io.results import REPORT, write_result
@@ -28,7 +29,7 @@ def add_commands(commands: Commands) -> None:
 
     parser = command(commands, predict)
     parser.add_argument("scan", metavar="SCAN", help="NIfTI, NRRD, MetaImage or a DICOM folder; a volume or a cine")
-    parser.add_argument("es", metavar="ES_SCAN", nargs="?", help="the ES volume, if SCAN is the ED one")
+    parser.add_argument("second", metavar="SECOND_SCAN", nargs="?", help="the second phase: ES, if SCAN is ED")
     parser.add_argument("--out", metavar="DIR", type=Path, required=True)
     _add_model_options(parser)
     parser.add_argument(
@@ -36,8 +37,9 @@ def add_commands(commands: Commands) -> None:
     )
     parser.add_argument("--dicom", action="store_true", help="also write DICOM SEG and SR, which name the patient")
     parser.add_argument("--series", type=int, metavar="N", help="which stack of a DICOM folder that holds several")
-    for phase in PHASES:
-        parser.add_argument(f"--{phase.lower()}-frame", type=int, metavar="N", help=f"a cine's {phase} frame, from 1")
+    for phase in known_phases():
+        option = f"--{frame_option(phase).replace('_', '-')}"
+        parser.add_argument(option, type=int, metavar="N", help=f"a cine's {phase} frame, from 1")
     parser.add_argument("--height-cm", type=float, metavar="CM", help="with the weight, indexes a cine's measurements")
     parser.add_argument("--weight-kg", type=float, metavar="KG")
     parser.add_argument("--gestational-age", metavar="WEEKS+DAYS", help="such as 28+3; it needs --centiles")
@@ -51,7 +53,7 @@ def add_commands(commands: Commands) -> None:
 def _add_model_options(parser: ArgumentParser) -> None:
     add_model(parser)
     add_leniency(parser)
-    parser.add_argument("--phase", type=str.upper, choices=PHASES, help="of a single volume; it narrows the bounds")
+    parser.add_argument("--phase", help=f"of a single volume ({', '.join(known_phases())}); it narrows the bounds")
     about = "your own table of normal volumes by gestational age, with the columns weeks, low_ml, high_ml and source"
     parser.add_argument("--centiles", metavar="FILE.csv", help=about)
     add_device(parser)
@@ -78,31 +80,25 @@ def demo(options: Namespace) -> None:
 
 def predict(options: Namespace) -> None:
     """Segment one scan, with intervals, lower and upper masks, a heat map and a report."""
-    if options.es and (options.phase or options.ed_frame or options.es_frame):
-        raise InputError("Two scans are ED and ES, in that order. Leave out the phase and the frames.")
+    frames = {option: getattr(options, option) for option in map(frame_option, known_phases())}
+    if options.second and (options.phase or any(frames.values())):
+        raise InputError("Two scans are the two phases, in their order. Leave out the phase and the frames.")
     if (options.centiles is None) != (options.gestational_age is None):
         raise InputError("Give --gestational-age and --centiles together. No reference values ship with ConformalSeg.")
     model, normal = Model.load(options.model, options.device), None
     if options.centiles is not None:
         require_one_structure(model.description)
         normal = read_centiles(options.centiles).at(options.gestational_age)
-    paths = filter(None, (options.scan, options.es))
+    paths = filter(None, (options.scan, options.second))
     scans = [read_scan(path, options.series).with_body(options.height_cm, options.weight_kg) for path in paths]
-    if len(outside := options.prediction or [None] * len(scans)) != len(scans):
+    if len(external := options.prediction or [None] * len(scans)) != len(scans):
         raise InputError("Give --prediction once for each scan.")
-    model.check(options.confidence, options.leniency, options.phase, cine=bool(options.es) or scans[0].is_cine)
+    model.check(options.confidence, options.leniency, options.phase, cine=bool(options.second) or scans[0].is_cine)
     with _progress_bar(100, delay=3) as progress:
-        if options.es:
-            prediction: Prediction | CinePrediction = model.predict_pair(scans[0], scans[1], progress, outside)
+        if options.second:
+            prediction: Prediction | CinePrediction = model.predict_pair(scans[0], scans[1], progress, external)
         else:
-            prediction = model.predict(
-                scans[0],
-                options.phase,
-                ed_frame=options.ed_frame,
-                es_frame=options.es_frame,
-                outside=outside[0],
-                progress=progress,
-            )
+            prediction = model.predict(scans[0], options.phase, outside=external[0], progress=progress, **frames)
     result = model.bounds(prediction, options.confidence, options.leniency, normal)
     write_result(result, options.out, *scans, dicom=options.dicom)
     print(f"{result}\nSee {options.out / REPORT}")

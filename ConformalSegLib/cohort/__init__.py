@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from pathlib import Path
 
+from ConformalSegLib.anatomy import phase_named
 from ConformalSegLib.anatomy.centiles import Centiles
 from ConformalSegLib.basics.progress import Progress, unwatched
 from ConformalSegLib.bounds import require_one_structure
@@ -36,6 +37,7 @@ def batch(
     `phase` is for cases that name none. `scheduler` is the address of a Dask cluster that shares the files.
     With `centiles`, each case that has a gestational age gets a category.
     """
+    phase = phase_named(phase, model.description.anatomy)
     for each in {case.phase or phase for case in cases}:
         model.check(confidence, leniency, each)
     model.check_external(any(case.prediction for case in cases))

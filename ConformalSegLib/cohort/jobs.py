@@ -15,6 +15,7 @@ from ConformalSegLib.basics.files import sha256_of
 from ConformalSegLib.basics.progress import Progress
 from ConformalSegLib.calibrating.cases import GESTATIONAL_AGE, Case
 from ConformalSegLib.errors import InputError
+from ConformalSegLib.io.result_json import FORMAT, result_json
 from ConformalSegLib.io.results import stored_result, withdraw_result, write_result
 from ConformalSegLib.io.scans import read_scan
 from ConformalSegLib.model import Model
@@ -54,11 +55,12 @@ class Job:
         return self.centiles.at(age) if self.centiles and age else None
 
     def load(self, model: Model, read: Callable[[Case], Scan]) -> Loaded:
-        scan, outside = read(self.case).with_body(self.case.height_cm, self.case.weight_kg), self.case.prediction
-        if outside and not outside.is_file():
-            raise InputError(f"{outside} does not exist. Check the path.")
-        inputs = [scan.sha256, scan.height_cm, scan.weight_kg, outside and _sha256_of_prediction(outside)]
+        scan, external = read(self.case).with_body(self.case.height_cm, self.case.weight_kg), self.case.prediction
+        if external and not external.is_file():
+            raise InputError(f"{external} does not exist. Check the path.")
+        inputs = [scan.sha256, scan.height_cm, scan.weight_kg, external and _sha256_of_prediction(external)]
         settings = [
+            FORMAT,
             model.description.name,
             model.require_calibration().sha256,
             self.phase,
@@ -81,7 +83,7 @@ class Job:
             return loaded.stored
         if self.folder:
             write_result(result, self.folder, loaded.scan, title=str(self.case), inputs_sha256=loaded.inputs_sha256)
-        return result.to_json()
+        return result_json(result)
 
     def failed(self, error: BaseException) -> Outcome:
         """An earlier result stays on disk, but no longer counts as one."""

@@ -1,22 +1,18 @@
-"""results.csv, with a row a case, and patients.csv, with a row for each pair of ED and ES."""
+"""results.csv, with a row a case, and patients.csv, with a row for each patient who has both phases."""
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from ConformalSegLib.bounds import body_surface_m2, measure, pair_objections
-from ConformalSegLib.calibrating.cases import PHASES
+from ConformalSegLib.bounds import body_surface_m2, findings_of
 from ConformalSegLib.cohort.jobs import PATIENTS, RESULTS, Job, Outcome
-from ConformalSegLib.conformal.ranks import exact
-from ConformalSegLib.conformal.records import Sizes
 from ConformalSegLib.description import model_title
 from ConformalSegLib.errors import InputError
 from ConformalSegLib.inference.cine import require_one_cine
+from ConformalSegLib.io.result_json import findings_json, summary_from_json
 from ConformalSegLib.io.tables import write_table
 from ConformalSegLib.model import Model
-from ConformalSegLib.scan import Grid
 
 Row = dict[str, Any]
 
@@ -32,14 +28,14 @@ class Tables:
         job = self._jobs[index]
         case = {"patient": job.case.patient, "phase": job.phase, "folder": job.folder and job.folder.name}
         self._rows[index] = case | _figures(outcome)
-        if job.case.phase and "LV" in self._model.description.structure_names:
+        about = self._model.description
+        if job.case.phase in about.anatomy.phases and about.anatomy.pair_quantities(about.structure_names):
             halves = self._halves[job.case.patient]
             halves[job.phase] = job, outcome
-            if len(halves) == len(PHASES):
+            if len(halves) == len(about.anatomy.phases):
                 del self._halves[job.case.patient]
-                self._pairs[index] = {"patient": job.case.patient} | _figures(
-                    self._paired(*halves["ED"], halves["ES"][1])
-                )
+                jobs, outcomes = zip(*(halves[phase] for phase in about.anatomy.phases), strict=True)
+                self._pairs[index] = {"patient": job.case.patient} | _figures(self._paired(jobs[0], outcomes))
 
     def rows(self) -> list[Row]:
         return [self._rows[index] for index in sorted(self._rows)]
@@ -52,30 +48,21 @@ class Tables:
             else:
                 (out / PATIENTS).unlink(missing_ok=True)
 
-    def _paired(self, job: Job, ed: Outcome, es: Outcome) -> Outcome:
-        """What `predict ED ES` gives, from the two stored results and the ED case's height and weight."""
-        if isinstance(ed, str) or isinstance(es, str):
-            return ed if isinstance(ed, str) else es
-        volumes, names = [each["volumes"][0] for each in (ed, es)], self._model.description.structure_names
+    def _paired(self, job: Job, outcomes: Sequence[Outcome]) -> Outcome:
+        """What `predict` gives for the two scans together. Height and weight are those of the first one's `job`."""
+        summaries = []
+        for outcome in outcomes:
+            if isinstance(outcome, str):
+                return outcome
+            summaries.append(summary_from_json(outcome["volumes"][0]))
+        model, area_m2 = self._model, body_surface_m2(job.case.height_cm, job.case.weight_kg)
         try:
-            self._model.check(job.confidence, job.leniency, cine=True)
-            require_one_cine(*(Grid.of(each["shape"], each["spacing_mm"]) for each in volumes))
+            model.check(job.confidence, job.leniency, cine=True)
+            require_one_cine(model.description.anatomy, summaries[0].grid, summaries[1].grid)
         except InputError as error:
             return str(error)
-        sizes = list(map(Sizes.from_json, volumes))
-        objections = pair_objections(sizes, names)
-        applicable = ed["applicable"] and es["applicable"] and not objections
-        level, area_m2 = (
-            exact(job.confidence) if applicable else None,
-            body_surface_m2(job.case.height_cm, job.case.weight_kg),
-        )
-        measurements = measure(self._model.require_calibration(), names, sizes, level, area_m2)
-        return ed | {
-            "applicable": applicable,
-            "warnings": list(dict.fromkeys(objections + ed["warnings"] + es["warnings"])),
-            "quality": ed["quality"] and min(ed["quality"], es["quality"]),
-            "measurements": {name: asdict(each) for name, each in measurements.items()},
-        }
+        findings = findings_of(model.description, model.require_calibration(), summaries, job.confidence, area_m2)
+        return findings_json(findings)
 
 
 def _figures(outcome: Outcome) -> Row:

@@ -75,7 +75,6 @@ class Domain:
         geometry: Mapping[str, Sequence[float]],
         volume_ml: np.ndarray,
         outlier_score: float,
-        structures: Sequence[str],
         calibration: Calibration,
     ) -> list[str]:
         """Why the guarantee does not reach this scan; empty if it does."""
@@ -84,12 +83,13 @@ class Domain:
             # The calibration's median counts as seen, so that calibrating on a site's protocol admits it.
             seen = (*self.geometry[name], calibration.typical_geometry[name])
             low, high = min(seen) / SLACK, max(seen) * SLACK
-            if outside := [value for value in values if not low <= value <= high]:
-                found.append(f"Its {GEOMETRY[name].format(outside[0])}, outside the model's {low:.3g} to {high:.3g}.")
-        expected = (self.smallest_ml > 0) | (not volume_ml.any())
-        if missing := list(itertools.compress(structures, expected & (volume_ml == 0))):
+            if beyond := [value for value in values if not low <= value <= high]:
+                found.append(f"Its {GEOMETRY[name].format(beyond[0])}, outside the model's {low:.3g} to {high:.3g}.")
+        always_present, nothing_found = self.smallest_ml > 0, not volume_ml.any()
+        expected = always_present | nothing_found
+        if missing := list(itertools.compress(calibration.scores.structures, expected & (volume_ml == 0))):
             found.append(f"No {' and no '.join(missing)} was found in it.")
-        elif outlier_score > outlier_limit(calibration.outlier_score()):
+        elif outlier_score > outlier_limit(calibration.scores.outlier_scores()):
             found.append(
                 "It looks unlike the calibration scans, by what the model sees in it and how unsure the model is."
             )

@@ -4,38 +4,56 @@ Two thresholds set them: the lower mask is the estimate's voxels that score abov
 those that score at least minus the second. So a higher threshold is safer on either side.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
 import numpy as np
 
-from ConformalSegLib.conformal.ranks import high_quantile
+from ConformalSegLib.conformal.ranks import largest, side_limits
 from ConformalSegLib.errors import InputError
 from ConformalSegLib.prediction import Prediction
 
 LENIENCIES_PER_MILLE = (0, 1, 2, 5, *range(10, 301, 10))
-UNBOUNDED = float(np.finfo(np.float32).max)  # stands for infinity, which JSON lacks
 
 
 @dataclass(frozen=True)
 class MaskMethod:
-    voxel_scores: Callable[[Prediction], Iterable[np.ndarray]]  # a volume for each structure
-    sides: int  # 1: one threshold serves both masks
+    """A patient's scores are the lowest thresholds that keep the promise for them. The limits are their quantiles.
+
+    Attributes:
+        voxel_scores: A volume for each structure, higher where a voxel more surely belongs to it.
+        sides: 1 if one threshold serves both masks; 2 if each takes half of the error rate.
+        needs_probabilities: Whether a label map is too little for it.
+    """
+
+    voxel_scores: Callable[[Prediction], Iterable[np.ndarray]]
+    sides: int
+    needs_probabilities: bool = False
+
+    def score(self, prediction: Prediction, truth: np.ndarray) -> np.ndarray:
+        """[structure, leniency, side]"""
+        numbered = enumerate(self.voxel_scores(prediction), 1)
+        return np.array([mask_scores(each, prediction.classes == number, truth == number) for number, each in numbered])
+
+    def limits(self, scores: np.ndarray, confidence: Fraction) -> np.ndarray:
+        """From scores [patient, ..., side]."""
+        return side_limits(scores, confidence, self.sides)
+
+    def masks(self, prediction: Prediction, limits: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Each structure's lower and upper mask, from limits [structure, side]."""
+        for number, (scores, (inner, outer)) in enumerate(zip(self.voxel_scores(prediction), limits, strict=True), 1):
+            yield bounded(scores, prediction.classes == number, inner, outer)
 
 
 def with_nearness(prediction: Prediction) -> Iterable[np.ndarray]:
-    """Far from a structure log-odds level off, and alone would let one missed slice bring in half of the scan."""
+    """Subtract a distance penalty, so that a low threshold does not admit distant voxels."""
     for log_odds, beyond_mm in zip(prediction.log_odds, prediction.beyond_mm, strict=True):
         yield log_odds - (0.1 * beyond_mm + 0.01 * beyond_mm**2)  # the square keeps specks in other organs out
 
 
-LOG_ODDS = "log-odds"
-MASK_METHODS = {
-    "nearness": MaskMethod(with_nearness, sides=1),
-    LOG_ODDS: MaskMethod(lambda prediction: prediction.log_odds, sides=2),  # the poster's Algorithm 3
-}
-DEFAULT_MASKS = "nearness"
+BY_NEARNESS = MaskMethod(with_nearness, sides=1, needs_probabilities=True)
+BY_LOG_ODDS = MaskMethod(lambda prediction: prediction.log_odds, sides=2)  # the poster's Algorithm 3
 
 
 def leniency_index(leniency: float, per_mille: Sequence[int] = LENIENCIES_PER_MILLE) -> int:
@@ -52,21 +70,6 @@ def mask_scores(scores: np.ndarray, estimate: np.ndarray, truth: np.ndarray) -> 
     wrong = np.flatnonzero(estimate != truth)
     values, excess = scores.ravel()[wrong], estimate.ravel()[wrong]
     return np.stack([largest(values[excess], allowed), largest(-values[~excess], allowed)], -1)
-
-
-def largest(values: np.ndarray, skipped: np.ndarray) -> np.ndarray:
-    """The (m+1)-th largest value, for each m; minus infinity where there is none."""
-    values = np.append(-values, np.float32(UNBOUNDED))
-    skipped = np.minimum(skipped, len(values) - 1)
-    values.partition(skipped.max())
-    return -np.sort(values[: skipped.max() + 1])[skipped]
-
-
-def thresholds(scores: np.ndarray, confidence: Fraction, sides: int) -> np.ndarray:
-    """From [patient, ..., side]."""
-    if sides == 1:
-        scores = np.broadcast_to(scores.max(-1, keepdims=True), scores.shape)
-    return high_quantile(scores, confidence, sides)
 
 
 def bounded(scores: np.ndarray, estimate: np.ndarray, inner: float, outer: float) -> tuple[np.ndarray, np.ndarray]:

@@ -1,43 +1,66 @@
-"""The choices that a calibration is made with."""
+"""The conformal methods by name, and the choice of them that a calibration is made with."""
 
-from collections import ChainMap
 from dataclasses import dataclass
-from typing import Any
 
-from ConformalSegLib.conformal.masks import DEFAULT_MASKS, LOG_ODDS, MASK_METHODS
-from ConformalSegLib.conformal.records import Record
-from ConformalSegLib.conformal.thresholded import THRESHOLDED
-from ConformalSegLib.conformal.volumes import DEFAULT_SCALE, SCALES
+import numpy as np
+
+from ConformalSegLib.conformal.intervals import BY_DOUBT, BY_VARIANCE, BY_VOLUME, CONSTANT, IntervalMethod
+from ConformalSegLib.conformal.masks import BY_LOG_ODDS, BY_NEARNESS, MaskMethod
+from ConformalSegLib.conformal.records import Record, Sizes
+from ConformalSegLib.conformal.thresholded import THRESHOLDED, ThresholdedInterval
 from ConformalSegLib.errors import InputError, choose
+from ConformalSegLib.prediction import Prediction, volumes_ml
 
-VOLUME_METHODS = ChainMap[str, Any](dict.fromkeys([THRESHOLDED]), SCALES)
-FORMAT_1_SCALES = ("variance", "volume", "constant")
+INTERVAL_METHODS: dict[str, IntervalMethod] = {
+    "doubt": BY_DOUBT,
+    "variance": BY_VARIANCE,
+    "volume": BY_VOLUME,
+    "constant": CONSTANT,
+    THRESHOLDED: ThresholdedInterval(),
+}
+MASK_METHODS: dict[str, MaskMethod] = {"nearness": BY_NEARNESS, "log-odds": BY_LOG_ODDS}
 
 
 @dataclass(frozen=True)
 class Methods:
-    scale: str = DEFAULT_SCALE  # one of VOLUME_METHODS
-    masks: str = DEFAULT_MASKS
-    joint: tuple[str, ...] = ()  # the structures, if their bounds are to hold together
+    intervals: str = "doubt"
+    masks: str = "nearness"
+    joint: bool = False  # whether the bounds of all structures are to hold together
 
     def __post_init__(self) -> None:
-        choose(VOLUME_METHODS, self.scale, "scale")
+        choose(INTERVAL_METHODS, self.intervals, "scale")
         choose(MASK_METHODS, self.masks, "mask method")
-        if self.joint and self.thresholded:
+        if self.joint and self.intervals == THRESHOLDED:
             raise InputError("Joint bounds take the largest scaled score, and thresholded volumes have no scale.")
 
-    @property
-    def thresholded(self) -> bool:
-        return self.scale == THRESHOLDED
+    def __str__(self) -> str:
+        """As `calibrate` takes them."""
+        return f"--scale {self.intervals} --masks {self.masks}" + (" --joint" if self.joint else "")
 
     @property
-    def interval_sides(self) -> int:
-        return 2 if self.thresholded else 1
+    def interval_method(self) -> IntervalMethod:
+        return INTERVAL_METHODS[self.intervals]
 
     @property
-    def mask_sides(self) -> int:
-        return MASK_METHODS[self.masks].sides
+    def mask_method(self) -> MaskMethod:
+        return MASK_METHODS[self.masks]
+
+    @property
+    def needs_probabilities(self) -> bool:
+        return self.interval_method.needs_probabilities or self.mask_method.needs_probabilities
 
     def can_use(self, record: Record) -> bool:
-        """A site's cases of format 1 were scored for the methods of that format only."""
-        return record.doubt_ml is not None or (self.masks == LOG_ODDS and self.scale in FORMAT_1_SCALES)
+        return record.doubt_ml is not None or not (self.needs_probabilities or self.intervals == THRESHOLDED)
+
+
+BASIC_METHODS = Methods("variance", "log-odds")  # every prediction and every stored record serves for these
+
+
+def record_of(prediction: Prediction, truth: np.ndarray, outlier_score: float) -> Record:
+    """Score a labelled scan for every method, so that any of them can be calibrated without its voxels."""
+    scores = {name: method.score(prediction, truth) for name, method in MASK_METHODS.items()}
+    for name, method in INTERVAL_METHODS.items():
+        if (kept := method.voxel_scores(prediction, truth)) is not None:
+            scores[name] = kept
+    true_ml = volumes_ml(truth, len(prediction.log_odds), prediction.grid)
+    return Record(**vars(Sizes.predicted(prediction)), true_ml=true_ml, outlier_score=outlier_score, scores=scores)

@@ -1,22 +1,11 @@
 """Whether a calibration covers new patients less often than chance explains."""
 
 import math
-from dataclasses import dataclass
 from fractions import Fraction
 
 from ConformalSegLib.conformal.ranks import conformal_rank
 
 FALSE_ALARMS = 0.05  # over all statements, however often they are looked at
-
-
-@dataclass(frozen=True)
-class Tally:
-    """How one kind of interval has fared."""
-
-    name: str
-    covered: int
-    patients: int
-    shortfall: bool
 
 
 def falls_short(covered: int, patients: int, calibrated_on: int, confidence: Fraction, statements: int) -> bool:

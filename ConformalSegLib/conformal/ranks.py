@@ -10,6 +10,8 @@ import numpy as np
 
 from ConformalSegLib.errors import InputError
 
+UNBOUNDED = float(np.finfo(np.float32).max)  # stands for infinity, which JSON lacks
+
 
 def exact(confidence: float | Fraction) -> Fraction:
     """The fraction that a confidence stands for: the float 0.9 is a little more than 9/10."""
@@ -36,3 +38,18 @@ def highest_percent(patients: int, sides: int = 1) -> int:
 def high_quantile(scores: np.ndarray, confidence: Fraction, sides: int = 1) -> np.ndarray:
     """The k-th smallest along the first axis, which has one entry a patient."""
     return np.sort(scores, axis=0)[conformal_rank(len(scores), confidence, sides) - 1]
+
+
+def side_limits(scores: np.ndarray, confidence: Fraction, sides: int) -> np.ndarray:
+    """From scores [patient, ..., side]. With one side, both limits are the quantile of each patient's larger score."""
+    if sides == 1:
+        scores = np.broadcast_to(scores.max(-1, keepdims=True), scores.shape)
+    return high_quantile(scores, confidence, sides)
+
+
+def largest(values: np.ndarray, skipped: np.ndarray) -> np.ndarray:
+    """The (m+1)-th largest value, for each m in `skipped`; minus infinity where there is none."""
+    values = np.append(-values, np.float32(UNBOUNDED))
+    skipped = np.minimum(skipped, len(values) - 1)
+    values.partition(skipped.max())
+    return -np.sort(values[: skipped.max() + 1])[skipped]

@@ -1,16 +1,14 @@
-"""The scores of one labelled scan."""
+"""What the statistics need to know of one scan."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from ConformalSegLib.conformal.masks import LOG_ODDS, MASK_METHODS, mask_scores
-from ConformalSegLib.conformal.thresholded import THRESHOLDED, count_scores
-from ConformalSegLib.prediction import Prediction, volumes_ml, voxel_counts
+from ConformalSegLib.prediction import Prediction
 
-SCORED = (*MASK_METHODS, THRESHOLDED)
+INDEPENDENT, CORRECTED = ORIGINS = ("independent", "corrected")  # a label is drawn afresh, or from the model's estimate
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +18,7 @@ class Sizes:
     phase: str | None
     volume_ml: np.ndarray
     variance_ml: np.ndarray
-    doubt_ml: np.ndarray | None = field(default=None, kw_only=True)  # format 1 lacks it
+    doubt_ml: np.ndarray | None = field(default=None, kw_only=True)  # None if the scan was scored without it
     counted_ml: np.ndarray | None = field(default=None, kw_only=True)  # a thresholded interval's two ends
 
     @staticmethod
@@ -40,35 +38,21 @@ class Sizes:
 
 @dataclass(frozen=True, eq=False)
 class Record(Sizes):
+    """The same of a labelled scan, with the truth and with the scores of each method that works on voxels."""
+
     true_ml: np.ndarray
     outlier_score: float
-    scores: Mapping[str, np.ndarray]  # by mask method [structure, leniency, side]; thresholded [structure, side]
-
-    @classmethod
-    def of(
-        cls, prediction: Prediction, truth: np.ndarray, outlier_score: float, methods: Iterable[str] = SCORED
-    ) -> "Record":
-        structures, scores = len(prediction.log_odds), {}
-        for name in methods:
-            if name == THRESHOLDED:
-                estimated, true = (voxel_counts(classes, structures) for classes in (prediction.classes, truth))
-                scores[name] = np.array(list(map(count_scores, prediction.log_odds, estimated, true)))
-            else:
-                voxel_scores = enumerate(MASK_METHODS[name].voxel_scores(prediction), 1)
-                scores[name] = np.array([mask_scores(s, prediction.classes == n, truth == n) for n, s in voxel_scores])
-        true_ml = volumes_ml(truth, structures, prediction.grid)
-        return cls(**vars(Sizes.predicted(prediction)), true_ml=true_ml, outlier_score=outlier_score, scores=scores)
+    scores: Mapping[str, np.ndarray]  # a mask method's are [structure, leniency, side]; an interval's [structure, side]
 
     def to_json(self) -> dict[str, Any]:
         scores = {name: values.tolist() for name, values in self.scores.items()}
-        return super().to_json() | {"strangeness": self.outlier_score, "scores": scores}
+        return super().to_json() | {"outlier_score": self.outlier_score, "scores": scores}
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Record":
-        if "scores" in stored:
-            scores = {name: np.array(values, np.float32) for name, values in stored["scores"].items()}
-        else:  # format 1 had Algorithm 3 alone
-            lower, upper = (np.array(stored[key], np.float32) for key in ("lower_scores", "upper_scores"))
-            scores = {LOG_ODDS: np.stack([lower, -upper], -1)}
-        true_ml, outlier_score = np.array(stored["true_ml"], float), float(stored["strangeness"])
-        return cls(**vars(Sizes.from_json(stored)), true_ml=true_ml, outlier_score=outlier_score, scores=scores)
+        return cls(
+            **vars(Sizes.from_json(stored)),
+            true_ml=np.array(stored["true_ml"], float),
+            outlier_score=float(stored["outlier_score"]),
+            scores={name: np.array(values, np.float32) for name, values in stored["scores"].items()},
+        )

@@ -10,10 +10,11 @@ import numpy as np
 
 from ConformalSegLib.basics.files import parsing, read_json, replacing, write_json
 from ConformalSegLib.calibrating.calibrate import predicted
-from ConformalSegLib.calibrating.cases import CORRECTED, Case
+from ConformalSegLib.calibrating.cases import Case
 from ConformalSegLib.conformal.masks import leniency_index
 from ConformalSegLib.conformal.methods import Methods
 from ConformalSegLib.conformal.ranks import exact
+from ConformalSegLib.conformal.records import CORRECTED
 from ConformalSegLib.errors import InputError
 from ConformalSegLib.evaluation import accuracy, groups, promise
 from ConformalSegLib.evaluation.accuracy import Row
@@ -22,7 +23,7 @@ from ConformalSegLib.evaluation.page import page_html
 from ConformalSegLib.evaluation.splits import SPLITS, Cohort, calibrating_of
 from ConformalSegLib.io.tables import write_table
 from ConformalSegLib.model import DEFAULT_CONFIDENCE, DEFAULT_LENIENCY, Model
-from ConformalSegLib.result import SYNTHETIC
+from ConformalSegLib.reports.wording import SYNTHETIC
 from ConformalSegLib.scan import Scan
 
 FORMAT = 1
@@ -59,7 +60,7 @@ def metrics_of(model: Model, cases: Sequence[Measured], confidence: float, lenie
     own = len({entry.patient for entry in entries if calibration and entry.fingerprint in calibration.scans})
     refused = sum(case.intervals[0].lower is None for case in cases if case.intervals)
     notes = {
-        SYNTHETIC: about.synthetic,
+        SYNTHETIC: about.data.synthetic,
         "The model is not calibrated, so it has no bounds of its own to test.": not calibration,
         f"{own} of the patients calibrated this model, so they are no test of its own calibration.": own,
         f"{refused} of the scans are not applicable. They count in all but the model's own coverage.": refused,
@@ -70,7 +71,7 @@ def metrics_of(model: Model, cases: Sequence[Measured], confidence: float, lenie
         "model": {"title": about.title, "sha256": about.sha256},
         "structures": about.structure_names,
         "cases": len(cases),
-        "patients": len(cohort.patients),
+        "patients": len(cohort.scores.patients),
         "confidence": confidence,
         "leniency": leniency,
         "notes": [text for text, applies in notes.items() if applies],
@@ -79,7 +80,7 @@ def metrics_of(model: Model, cases: Sequence[Measured], confidence: float, lenie
         "own_calibration": list(promise.own_coverage(model, entries, confidence, leniency)) if calibration else [],
         "splits": {
             "count": SPLITS,
-            "calibrating": calibrating_of(len(cohort.patients)),
+            "calibrating": calibrating_of(len(cohort.scores.patients)),
             "rows": list(promise.over_splits(cohort, model, confidence)),
             "by_group": list(groups.by_group(cohort, calibration.methods if calibration else Methods(), confidence)),
         },

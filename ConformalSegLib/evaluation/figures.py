@@ -14,7 +14,7 @@ from scipy import stats
 from ConformalSegLib.evaluation.accuracy import Row, risk_curve
 from ConformalSegLib.evaluation.measuring import Measured
 from ConformalSegLib.reports import palette
-from ConformalSegLib.result import percent
+from ConformalSegLib.reports.wording import percent
 
 WIDTH_INCHES = 10
 OVERLAY = {"correct": palette.OTHERS, "missed": palette.LOWER, "excess": palette.UPPER}

@@ -20,7 +20,7 @@ def by_group(cohort: Cohort, methods: Methods, confidence: float) -> Iterator[Ro
     """The volume intervals' coverage over the splits, by true size and by each column of the case list."""
     covered: dict[tuple[str, str], dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     columns = dict(_groups(cohort))
-    for statement in cohort.volumes(replace(methods, joint=())):
+    for statement in cohort.volumes(replace(methods, joint=False)):
         if statement.structure is not None and (outcome := statement.study(confidence)):
             sizes = [patient[0].true_ml[statement.structure] for patient in statement.patients]
             people = [cohort.measured[patient[0]].case.patient for patient in statement.patients]

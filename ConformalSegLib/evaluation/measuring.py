@@ -7,8 +7,9 @@ from scipy import ndimage, special
 
 from ConformalSegLib.basics.overlap import dice_of
 from ConformalSegLib.calibrating.cases import Case
-from ConformalSegLib.calibrating.scoring import Entry
-from ConformalSegLib.conformal.records import SCORED
+from ConformalSegLib.calibrating.entries import Entry
+from ConformalSegLib.conformal.methods import MASK_METHODS
+from ConformalSegLib.conformal.thresholded import THRESHOLDED
 from ConformalSegLib.description import Description
 from ConformalSegLib.evaluation.distances import hausdorff_mm
 from ConformalSegLib.evaluation.reach import reach_ml
@@ -74,7 +75,7 @@ def measure(
         case,
         Entry.of(case.patient, case.origin, scan, prediction, truth, model),
         np.array([hausdorff_mm(true == number, estimate == number, grid.spacing_mm) for number in numbers]),
-        {method: reach_ml(prediction, method) for method in SCORED},
+        {method: reach_ml(prediction, method) for method in (*MASK_METHODS, THRESHOLDED)},
         prediction.agreement,
         float(prediction.uncertainty.sum() * grid.voxel_ml),
         np.count_nonzero(true != estimate) * grid.voxel_ml,

@@ -11,7 +11,7 @@ from ConformalSegLib.evaluation import figures
 from ConformalSegLib.evaluation.accuracy import Row
 from ConformalSegLib.evaluation.measuring import Measured
 from ConformalSegLib.reports import pages
-from ConformalSegLib.result import DISCLAIMER, percent, titled
+from ConformalSegLib.reports.wording import DISCLAIMER, percent, with_phase
 
 STYLE = """
 body { font: 14px/1.45 sans-serif; max-width: 1000px; margin: 1.5em auto; padding: 0 1em; color: #111 }
@@ -71,7 +71,8 @@ def _accuracy(metrics: Row, cases: Sequence[Measured]) -> Iterator[str]:
     yield _tag("h2", "Accuracy")
     yield _tag("p", "Mean (standard deviation). A distance leaves out scans whose label or estimate is empty.")
     rows = (
-        [titled(row["structure"], row["phase"]), *(cell(row[key]) for key in MEASURES)] for row in metrics["accuracy"]
+        [with_phase(row["structure"], row["phase"]), *(cell(row[key]) for key in MEASURES)]
+        for row in metrics["accuracy"]
     )
     yield _table(["", *MEASURES.values()], rows)
     yield _tag("p", "Bland-Altman plots, with the bias and the 95% limits of agreement.")

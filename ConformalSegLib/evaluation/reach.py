@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ConformalSegLib.conformal.masks import MASK_METHODS
+from ConformalSegLib.conformal.methods import MASK_METHODS
 from ConformalSegLib.conformal.thresholded import THRESHOLDED
 from ConformalSegLib.prediction import Prediction
 

@@ -1,24 +1,23 @@
 """Coverage and width over repeated splits of the patients into those who calibrate and those who are tested."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import partial
 
 import numpy as np
 
-from ConformalSegLib.calibrating.cases import PHASES
-from ConformalSegLib.calibrating.scoring import by_patient
-from ConformalSegLib.conformal import masks, volumes
-from ConformalSegLib.conformal.calibration import Calibration, Patient
+from ConformalSegLib.anatomy.quantity import Quantity
+from ConformalSegLib.calibrating.entries import score_table
+from ConformalSegLib.conformal.intervals import ScaledInterval
 from ConformalSegLib.conformal.methods import Methods
-from ConformalSegLib.conformal.quantities import Quantity, cine_quantities, volume_quantities
 from ConformalSegLib.conformal.ranks import exact, patients_needed
 from ConformalSegLib.conformal.records import Record
+from ConformalSegLib.conformal.score_table import Example, Phases, ScoreTable
 from ConformalSegLib.description import Description
 from ConformalSegLib.evaluation.measuring import Measured
 from ConformalSegLib.evaluation.reach import bin_of
-from ConformalSegLib.result import measurement_title, titled
+from ConformalSegLib.reports.wording import with_phase
 
 SPLITS = 400
 CALIBRATING_SHARE, CALIBRATING_AT_LEAST = 0.7, 19
@@ -38,8 +37,8 @@ class Statement:
 
     title: str
     unit: str
-    structure: int | None  # None if it is derived from two scans
-    patients: list[Patient]
+    structure: int | None  # None if it is derived from several volumes
+    patients: list[Example]  # each one's first
     scores: np.ndarray  # [patient, side]
     sides: int
     limits: Callable[[np.ndarray, Fraction], np.ndarray]  # from scores [patient, split, side] to [split, side]
@@ -74,77 +73,76 @@ def calibrating_of(patients: int) -> int:
 
 @dataclass(frozen=True, eq=False)
 class Cohort:
-    """Its statements take their scores from a Calibration, as a new scan's bounds do."""
+    """Its statements take their scores and limits from a ScoreTable, as a new scan's bounds do."""
 
-    names: Sequence[str]
-    typical_ml: np.ndarray
-    patients: tuple[Patient, ...]
+    scores: ScoreTable
     measured: Mapping[Record, Measured]
 
     @classmethod
     def of(cls, cases: Sequence[Measured], model: Description) -> "Cohort":
-        patients = tuple(tuple(entry.record for entry in each) for each in by_patient([case.entry for case in cases]))
-        return cls(
-            model.structure_names, model.domain.typical_ml, patients, {each.entry.record: each for each in cases}
-        )
+        scores = score_table([case.entry for case in cases], model, Methods())
+        return cls(scores, {case.entry.record: case for case in cases})
 
     def volumes(self, methods: Methods) -> Iterator[Statement]:
-        calibration = Calibration("", self.patients, self.typical_ml, {}, methods)
-        if methods.thresholded:
-            yield from self._thresholded(calibration, methods.scale, 2, None)
-            return
-        for phase in self._phases:
-            for quantity in volume_quantities(self.names):
-                yield _scaled(calibration, quantity, [phase], self.names[quantity.inputs[0][1]])
-        for quantity in cine_quantities(self.names) if calibration.pairs() else ():
-            if len(quantity.inputs) > 1:
-                yield _scaled(calibration, quantity, PHASES, measurement_title(quantity.name))
+        """The intervals that these methods give themselves. A pair adds only what is derived from both scans."""
+        scores, method = replace(self.scores, methods=methods), methods.interval_method
+        pairs = [phases for phases in scores.situations if len(phases) > 1 and scores.count(phases)]
+        for phases in [*((phase,) for phase in self._phases), *pairs]:
+            for quantity in scores.quantities(phases):
+                if (len(phases) == 1 or quantity.is_derived) and method.serving(quantity) is method:
+                    yield self._interval(scores, quantity, phases)
 
     def masks(self, methods: Methods, leniency: float) -> Iterator[Statement]:
         """Their width is the volume between the lower and the upper mask."""
-        calibration = Calibration("", self.patients, self.typical_ml, {}, methods)
-        return self._thresholded(calibration, methods.masks, methods.mask_sides, calibration.leniency_index(leniency))
+        scores, method = replace(self.scores, methods=methods), methods.mask_method
+        for phase in self._phases:
+            patients, worst = [each[0] for each in scores.examples([phase])], scores.mask_scores(phase, leniency)
+            for structure, name in enumerate(scores.structures):
+                yield Statement(
+                    title=with_phase(name, phase),
+                    unit="mL",
+                    structure=structure,
+                    patients=patients,
+                    scores=worst[:, structure],
+                    sides=method.sides,
+                    limits=method.limits,
+                    widths=self._counted_widths(patients, methods.masks, structure),
+                )
 
     @property
     def _phases(self) -> list[str | None]:
-        return sorted({record.phase for patient in self.patients for record in patient}, key=str)
+        return sorted({record.phase for patient in self.scores.patients for record in patient}, key=str)
 
-    def _thresholded(
-        self, calibration: Calibration, method: str, sides: int, leniency: int | None
-    ) -> Iterator[Statement]:
-        for phase in self._phases:
-            patients, scores = calibration.for_phase(phase), calibration.threshold_scores(method, phase)
-            for number, name in enumerate(self.names):
-                reach = np.array([self.measured[patient[0]].reach_ml[method][number] for patient in patients])
-                own = scores[:, number] if leniency is None else scores[:, number, leniency]
-                yield Statement(
-                    titled(name, phase),
-                    "mL",
-                    number,
-                    patients,
-                    own,
-                    sides,
-                    partial(masks.thresholds, sides=sides),
-                    partial(_reached, reach),
-                )
+    def _interval(self, scores: ScoreTable, quantity: Quantity, phases: Phases) -> Statement:
+        method, patients = scores.methods.interval_method, [each[0] for each in scores.examples(phases)]
+        if isinstance(method, ScaledInterval):
+            values, scales = np.array([method.estimate(quantity, each, scores.typical_ml) for each in patients]).T
+            widths: Callable[[np.ndarray], np.ndarray] = partial(_scaled_widths, quantity, values, scales)
+        else:
+            widths = self._counted_widths(patients, scores.methods.intervals, quantity.structure)
+        name = quantity.title if quantity.is_derived else quantity.subject
+        return Statement(
+            title=with_phase(name, phases[0]) if len(phases) == 1 else name,
+            unit=quantity.unit,
+            structure=None if quantity.is_derived else quantity.structure,
+            patients=patients,
+            scores=scores.interval_scores(quantity, phases),
+            sides=method.sides,
+            limits=partial(method.limits, signed=scores.has_signed_scores(phases)),
+            widths=widths,
+        )
+
+    def _counted_widths(
+        self, patients: list[Example], method: str, structure: int
+    ) -> Callable[[np.ndarray], np.ndarray]:
+        reach_ml = np.array([self.measured[record].reach_ml[method][structure] for (record,) in patients])
+
+        def widths(limits: np.ndarray) -> np.ndarray:
+            inner, outer = bin_of(limits).T
+            return (reach_ml[:, 0, inner] + reach_ml[:, 1, outer]).T
+
+        return widths
 
 
-def _reached(reach_ml: np.ndarray, limits: np.ndarray) -> np.ndarray:
-    inner, outer = bin_of(limits).T
-    return (reach_ml[:, 0, inner] + reach_ml[:, 1, outer]).T
-
-
-def _scaled(calibration: Calibration, quantity: Quantity, phases: Sequence[str | None], name: str) -> Statement:
-    single = len(phases) == 1
-    patients = calibration.for_phase(phases[0]) if single else calibration.pairs()
-    values, scales = np.array([calibration.estimate(quantity, patient[: len(phases)]) for patient in patients]).T
-    return Statement(
-        titled(name, phases[0] if single else None),
-        quantity.unit,
-        quantity.inputs[0][1] if single else None,
-        patients,
-        calibration.interval_scores(quantity, phases),
-        1,
-        partial(volumes.limits, centred=calibration.is_centred(phases)),
-        lambda limits: np.ptp(volumes.interval(quantity, values, scales, limits[:, None]), axis=0),
-    )
+def _scaled_widths(quantity: Quantity, values: np.ndarray, scales: np.ndarray, limits: np.ndarray) -> np.ndarray:
+    return np.ptp(ScaledInterval.ends(quantity, values, scales, limits[:, None]), axis=0)

@@ -1,69 +1,78 @@
-"""ED and ES from a cine or from two volumes."""
+"""An anatomy's two phases, from a cine or from two volumes."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from ConformalSegLib.anatomy.plain import Anatomy
 from ConformalSegLib.basics.progress import Progress, part
-from ConformalSegLib.calibrating.cases import PHASES
+from ConformalSegLib.description import Description
 from ConformalSegLib.errors import InputError
+from ConformalSegLib.io.alignment import coincide
 from ConformalSegLib.prediction import CinePrediction, Cycle, Predictor, volumes_ml
 from ConformalSegLib.scan import Grid, Scan
 
 
-def predict_cine(
-    predictor: Predictor, structures: list[str], scan: Scan, given: dict[str, int | None], progress: Progress
-) -> CinePrediction:
-    """One pass over every frame finds the largest and the smallest LV; those two frames are then sampled."""
-    count = len(scan.voxels)
-    _require_ventricle(structures, f"{scan.source} has {count} frames")
-    for phase, frame in given.items():
-        if frame is not None and not 1 <= frame <= count:
-            raise InputError(f"The {phase} frame is {frame}, but the frames of {scan.source} are 1 to {count}.")
+def frame_option(phase: str) -> str:
+    """The keyword by which a caller chooses this phase's frame."""
+    return f"{phase.lower()}_frame"
 
+
+def predict_cine(
+    predictor: Predictor, model: Description, scan: Scan, options: Mapping[str, int], progress: Progress
+) -> CinePrediction:
+    """One pass over every frame gives the curve by which the anatomy chooses two. Those are then sampled."""
+    anatomy, structures, count = model.anatomy, model.structure_names, len(scan.voxels)
+    anatomy.require_pairs(structures, f"{scan.source} has {count} frames")
+    given = _given_frames(anatomy, options, scan)
     classes = predictor.track(scan, part(progress, 0, 0.7))
     curve = np.array([volumes_ml(frame, len(structures), scan.grid) for frame in classes])
-    lv = curve[:, structures.index("LV")]
-    # A frame in which the LV was not found is a failure, not a systole.
-    found = {"ED": int(lv.argmax()) + 1, "ES": int(np.where(lv > 0, lv, np.inf).argmin()) + 1}
-    frames = {phase: given[phase] or found[phase] for phase in PHASES}
-    pair = predict_pair(
-        predictor, structures, *(scan.frame(frames[phase] - 1) for phase in PHASES), progress=part(progress, 0.7, 1)
-    )
+    frames = dict(zip(anatomy.phases, anatomy.choose_frames(structures, curve), strict=True)) | given
+    pair = predict_pair(predictor, model, [scan.frame(n - 1) for n in frames.values()], part(progress, 0.7, 1))
     for frame, prediction in zip(frames.values(), pair.volumes, strict=True):
         classes[frame - 1], curve[frame - 1] = prediction.classes, prediction.volume_ml
-    chosen_by = {phase: "user" if given[phase] else "model" for phase in PHASES}
+    chosen_by = {phase: "user" if phase in given else "model" for phase in frames}
     return replace(pair, cycle=Cycle(classes, curve, frames, chosen_by, scan.frame_times_ms))
 
 
-def predict_pair(predictor: Predictor, structures: list[str], *scans: Scan, progress: Progress) -> CinePrediction:
-    _require_ventricle(structures, "An ED and an ES volume were given")
+def predict_pair(predictor: Predictor, model: Description, scans: Sequence[Scan], progress: Progress) -> CinePrediction:
+    anatomy = model.anatomy
+    anatomy.require_pairs(model.structure_names, "Two volumes were given")
     if cine := next((scan for scan in scans if scan.is_cine), None):
         raise InputError(f"{cine.source} is a whole cine. Give it alone, or give two single volumes.")
-    require_one_cine(scans[0].grid, scans[1].grid)
-    ed, es = (
-        replace(predictor.predict(scan, part(progress, index / 2, (index + 1) / 2)), phase=phase)
-        for index, (phase, scan) in enumerate(zip(PHASES, scans, strict=True))
-    )
-    return CinePrediction(ed, es, None, scans[0].height_cm, scans[0].weight_kg)
+    require_one_cine(anatomy, scans[0].grid, scans[1].grid)
+    volumes = [
+        predictor.predict(scan, part(progress, index / 2, (index + 1) / 2)).of_scan(scan, phase)
+        for index, (phase, scan) in enumerate(zip(anatomy.phases, scans, strict=True))
+    ]
+    return CinePrediction(tuple(volumes), None, scans[0].height_cm, scans[0].weight_kg)
 
 
-def require_one_cine(ed: Grid, es: Grid) -> None:
-    if sorted(ed.shape) != sorted(es.shape) or not np.allclose(
-        np.sort(ed.spacing_mm), np.sort(es.spacing_mm), rtol=1e-3
-    ):
-        raise InputError(f"ED is {ed} and ES is {es}. Give two frames of one cine.")
+def require_one_cine(anatomy: Anatomy, first: Grid, second: Grid) -> None:
+    """The one rule for a pair: its voxels lie at the same places in the patient, in whatever order they are stored."""
+    if not coincide(first, second):
+        places = f"{first} and {second}" if str(first) != str(second) else "of one size, but in two places"
+        raise InputError(f"{anatomy.pair_title} lie on different grids ({places}). Give two frames of one cine.")
 
 
 def confirmed(prediction: CinePrediction) -> CinePrediction:
     """Record that a reader has looked at the model's choice of frames and accepts it."""
     assert prediction.cycle is not None
     chosen_by = {
-        p: "model, confirmed by the user" if who == "model" else who for p, who in prediction.cycle.chosen_by.items()
+        phase: "model, confirmed by the user" if who == "model" else who
+        for phase, who in prediction.cycle.chosen_by.items()
     }
     return replace(prediction, cycle=replace(prediction.cycle, chosen_by=chosen_by))
 
 
-def _require_ventricle(structures: list[str], situation: str) -> None:
-    if "LV" not in structures:
-        raise InputError(f"{situation}, but this model has no structure named LV. Give it one volume at a time.")
+def _given_frames(anatomy: Anatomy, options: Mapping[str, int], scan: Scan) -> dict[str, int]:
+    phases, count = {frame_option(phase): phase for phase in anatomy.phases}, len(scan.voxels)
+    for option, frame in options.items():
+        if option not in phases:
+            raise InputError(f"This model has no {option}. Its frames are chosen by {' and '.join(phases)}.")
+        if not 1 <= frame <= count:
+            raise InputError(
+                f"The {phases[option]} frame is {frame}, but the frames of {scan.source} are 1 to {count}."
+            )
+    return {phases[option]: frame for option, frame in options.items()}

@@ -25,18 +25,18 @@ class ExternalPredictor:
         settings = self.model.settings
         assert isinstance(settings, ExternalSettings)
         output = read_external(self.sources[scan], scan.grid, self.model.structures, settings)
-        if settings.outside == "labels":
+        if settings.kind == "labels":
             return from_classes(output, len(settings.values), scan.grid, self.model.sha256)
         return from_log_probabilities(output, scan.grid, self.model.sha256)
 
     def track(self, scan: Scan, progress: Progress) -> np.ndarray:
-        raise InputError(f"{scan.source} is a cine. With another tool's predictions, give ED and ES as two volumes.")
+        raise InputError(f"{scan.source} is a cine. With another tool's predictions, give each phase as one volume.")
 
 
 def from_classes(classes: np.ndarray, structures: int, grid: Grid, model_sha256: str) -> Prediction:
     """The score is the signed distance to the border, so thresholds are margins in millimetres."""
     distances = np.array([_signed_distance_mm(classes == number, grid) for number in range(1, structures + 1)])
-    # A hard mask states no doubt. Its border voxels stand in for it, so that widths grow with the surface.
+    # A label map states no doubt. Its border voxels stand in for it, so that widths grow with the surface.
     border = np.abs(distances) <= 1.01 * grid.spacing_mm.min()
     variance_ml = border.sum((1, 2, 3)) * grid.voxel_ml / 4
     return Prediction(
@@ -68,4 +68,5 @@ def from_log_probabilities(log_probability: np.ndarray, grid: Grid, model_sha256
     marked, shared = (each[1:].sum((1, 2, 3), dtype=float) for each in (probability, probability**2))
     agreement = float(np.mean(shared / np.maximum(marked, TINY)))
     classes, variance_ml = log_probability.argmax(0).astype(np.uint8), (marked - shared).clip(0) * grid.voxel_ml
-    return Prediction(grid, classes, log_odds, variance.mean(0), variance_ml, agreement, np.empty(0), model_sha256)
+    log_odds, uncertainty = log_odds.astype(np.float32), variance.mean(0, dtype=np.float32)
+    return Prediction(grid, classes, log_odds, uncertainty, variance_ml, agreement, np.empty(0), model_sha256)

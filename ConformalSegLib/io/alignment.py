@@ -9,6 +9,11 @@ from ConformalSegLib.scan import Grid
 MAX_OFFSET_VOXELS = 0.05
 
 
+def coincide(first: Grid, second: Grid) -> bool:
+    """Whether the two have the same voxels, in any order of axes."""
+    return placed(np.zeros(first.shape, bool), first, second) is not None
+
+
 def placed(array: np.ndarray, own: Grid, grid: Grid, cropped: bool = False) -> np.ndarray | None:
     """`array` in the axis order of `grid`, or None if it does not lie on it. A cropped one is padded with zeros."""
     to_grid = (np.linalg.inv(grid.affine) @ own.affine)[:3]

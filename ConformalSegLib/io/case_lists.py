@@ -4,9 +4,9 @@ import os
 import re
 from pathlib import Path
 
-from ConformalSegLib.anatomy.structures import ACDC_LABELS
+from ConformalSegLib.anatomy.heart import ACDC_LABELS, HEART
 from ConformalSegLib.basics.files import parsing, read_json
-from ConformalSegLib.calibrating.cases import PHASES, Case, CaseList
+from ConformalSegLib.calibrating.cases import Case, CaseList
 from ConformalSegLib.errors import InputError
 from ConformalSegLib.io.case_table import read_case_table
 from ConformalSegLib.io.suffixes import image_stem, images_in
@@ -34,7 +34,7 @@ def _acdc_patient(info: Path) -> list[Case]:
     with parsing(info):
         fields = dict(re.findall(r"(\w+):\s*(\S+)", info.read_text("utf-8-sig")))
         height, weight = (float(fields[key]) if key in fields else None for key in ("Height", "Weight"))
-        stems = {phase: f"{patient}_frame{int(fields[phase]):02d}" for phase in PHASES}
+        stems = {phase: f"{patient}_frame{int(fields[phase]):02d}" for phase in HEART.phases}
     files = {image_stem(path): path for path in images_in(info.parent)}
     return [
         Case(

@@ -2,7 +2,9 @@
 
 from pathlib import Path
 
-from ConformalSegLib.calibrating.cases import GESTATIONAL_AGE, INDEPENDENT, ORIGINS, SPLITS, Case, CaseList, phase_named
+from ConformalSegLib.anatomy import phase_named
+from ConformalSegLib.calibrating.cases import GESTATIONAL_AGE, SPLITS, Case, CaseList
+from ConformalSegLib.conformal.records import INDEPENDENT, ORIGINS
 from ConformalSegLib.errors import InputError
 from ConformalSegLib.io.tables import number, read_table
 

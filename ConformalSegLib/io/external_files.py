@@ -30,14 +30,14 @@ def read_external(
 
     if isinstance(source, np.ndarray):
         if (
-            settings.outside != "labels"
+            settings.kind != "labels"
             or source.shape != grid.shape
             or not np.isin(source, range(len(structures) + 1)).all()
         ):
-            raise InputError(f"This model takes {settings.outside} on its scan's grid, as it was calibrated with.")
+            raise InputError(f"This model takes {settings.kind} on its scan's grid, as it was calibrated with.")
         return source.astype(np.uint8)
     path = Path(source)
-    if settings.outside == "labels":
+    if settings.kind == "labels":
         if path.suffix.lower() == ".npz":
             raise InputError(f"{path} holds probabilities, but this model takes label maps. Give the label map.")
         values = dict(zip((structure.name for structure in structures), settings.values, strict=True))
@@ -47,11 +47,11 @@ def read_external(
     if not np.isfinite(channels).all():
         raise InputError(f"{path} holds NaN or infinite values. Export it again without them.")
     if not any(np.any(channel % 1) for channel in channels) and channels.any():
-        raise InputError(f"{path} holds only whole numbers, like a label map, but this model takes {settings.outside}.")
+        raise InputError(f"{path} holds only whole numbers, like a label map, but this model takes {settings.kind}.")
     is_probability = channels.min() >= -1e-3 and channels.max() <= 1.001
-    if is_probability != (settings.outside == "probabilities"):
+    if is_probability != (settings.kind == "probabilities"):
         raise InputError(
-            f"{path} holds values from {channels.min():.3g} to {channels.max():.3g}, which are no {settings.outside}. "
+            f"{path} holds values from {channels.min():.3g} to {channels.max():.3g}, which are no {settings.kind}. "
             "Say which kind they are when calibrating, with --prediction-kind."
         )
     wanted = list(settings.values)

@@ -12,7 +12,8 @@ import numpy as np
 
 from ConformalSegLib.basics.files import parsing, read_json, write_json
 from ConformalSegLib.errors import InputError
-from ConformalSegLib.result import FORMAT, Result
+from ConformalSegLib.io.result_json import FORMAT, result_json
+from ConformalSegLib.result import Result
 from ConformalSegLib.scan import Grid, Scan
 
 RESULT, REPORT, UNFINISHED = "result.json", "report.html", ".unfinished.json"
@@ -62,7 +63,7 @@ def write_result(
         for name, dataset in exports.items():
             dataset.save_as(stage / name, enforce_file_format=True)
         (stage / REPORT).write_text(report_html(result, shown, title or Path(scans[0].source).name), "utf-8")
-        write_json(stage / RESULT, result.to_json() | {"inputs_sha256": inputs_sha256, "files": names})
+        write_json(stage / RESULT, result_json(result) | {"inputs_sha256": inputs_sha256, "files": names})
         write_json(stage / UNFINISHED, {"files": sorted({*earlier, *names})})
 
         (stage / UNFINISHED).replace(out / UNFINISHED)
@@ -75,10 +76,10 @@ def write_result(
 
 
 def stored_result(out: Path) -> dict[str, Any] | None:
-    """The content of result.json, if the result is whole."""
+    """The content of result.json, in the format that it was written in, if the result is whole."""
     with contextlib.suppress(InputError), parsing(out):
         content = read_json(out / RESULT)
-        if content["format"] == FORMAT and all((out / name).is_file() for name in content["files"]):
+        if content["format"] <= FORMAT and all((out / name).is_file() for name in content["files"]):
             return content
     return None
 

@@ -5,12 +5,13 @@ from pathlib import Path
 import numpy as np
 
 from ConformalSegLib.basics.files import replacing
-from ConformalSegLib.calibrating.cases import CORRECTED
 from ConformalSegLib.conformal.calibration import Calibration
-from ConformalSegLib.conformal.quantities import cine_quantities, volume_quantities
 from ConformalSegLib.conformal.ranks import exact, highest_percent
+from ConformalSegLib.conformal.records import CORRECTED
+from ConformalSegLib.conformal.score_table import ScoreTable
+from ConformalSegLib.conformal.thresholded import THRESHOLDED
 from ConformalSegLib.description import CARD, Description
-from ConformalSegLib.result import CORRECTED_LABELS_NOTE, DISCLAIMER, SYNTHETIC, measurement_title
+from ConformalSegLib.reports.wording import CORRECTED_LABELS_NOTE, DISCLAIMER, SYNTHETIC
 
 CONFIDENCE = exact(0.9)
 
@@ -18,34 +19,32 @@ CONFIDENCE = exact(0.9)
 def write_card(
     folder: Path, about: Description, calibration: Calibration | None = None, dice: np.ndarray | None = None
 ) -> None:
-    data, training, names = about.stored["data"], about.stored["training"], about.structure_names
+    data, training, names = about.data, about.training, about.structure_names
     lines = [
         f"# {about.title}",
         "",
-        " ".join(filter(None, [SYNTHETIC if about.synthetic else "", DISCLAIMER, data["convention"]])),
+        " ".join(filter(None, [SYNTHETIC if data.synthetic else "", DISCLAIMER, data.convention])),
         "",
-        f"- Structures: {', '.join(f'{structure.name} ({structure.label})' for structure in about.structures)}",
+        f"- Structures: {', '.join(f'{name} ({label})' for name, label in about.labels.items())}",
+        f"- Anatomy: `{about.anatomy.name}`",
     ]
     rows = {}
     if training:
         lines += [
-            f"- Training data: {data['credit']}",
-            f"- Licence: {about.stored['licence']}",
-            f"- Trained on {len(about.trained_on)} scans of {data['patients']} patients: `{training['network']}` at "
-            f"{training['pixel_mm']} mm, {training['steps']} steps of {training['batch']} patches"
-            + (", starting from an earlier model" if training["started_from"] else ""),
+            f"- Training data: {data.credit}",
+            f"- Licence: {about.licence}",
+            f"- Trained on {len(data.scans)} scans of {data.patients} patients: `{about.network.network}` at "
+            f"{about.network.pixel_mm} mm, {training.recipe['steps']} steps of {training.recipe['batch']} patches"
+            + (", starting from an earlier model" if training.started_from else ""),
         ]
-        if fold := training["out_of_fold"]:
-            rows[f"Out of fold, {fold['patients']} patients"] = fold["dice"]
+        if fold := training.out_of_fold:
+            rows[f"Out of fold, {fold.patients} patients"] = fold.dice
     else:
-        lines.append(
-            f"- It has no network, and takes another tool's {about.external_kind}. That tool must not have trained on"
-        )
-        lines.append("  the calibration patients, which could not be checked.")
+        lines.append(f"- It has no network, and takes another tool's {about.external_kind}.")
+        lines.append("  That tool must not have trained on the calibration patients, which could not be checked.")
     if calibration:
         lines.append(f"- Calibrated on {len(calibration.patients)} other patients, with {calibration.origin} labels")
-        methods = calibration.methods
-        lines.append(f"- Bounds: `--scale {methods.scale} --masks {methods.masks}{' --joint' * bool(methods.joint)}`")
+        lines.append(f"- Bounds: `{calibration.methods}`")
     else:
         lines.append("- **Not calibrated**, so it gives no bounds yet: run `conformalseg calibrate`")
     lines += ["", "## Figures", ""]
@@ -53,25 +52,28 @@ def write_card(
         rows["Calibration patients"] = dice.tolist()
     lines += [f"| Dice | {' | '.join(names)} | Mean |", "|---" * (len(names) + 2) + "|"]
     lines += [f"| {title} | {' | '.join(f'{x:.3f}' for x in [*row, np.mean(row)])} |" for title, row in rows.items()]
-    if calibration and (widths := _widths(calibration, names)):
+    if calibration and (widths := _widths(calibration.scores)):
         lines += ["", "| 90% interval | Median width over the calibration patients |", "|---|---|", *widths]
     lines += ["", "## Limits", "", *_limits(about, calibration)]
     with replacing(folder / CARD) as temporary:
         temporary.write_text("\n".join(lines) + "\n", "utf-8")
 
 
-def _widths(calibration: Calibration, names: list[str]) -> list[str]:
-    quantities, groups = cine_quantities(names), calibration.pairs()
-    if not (quantities and groups):
-        quantities, groups = volume_quantities(names), [patient[:1] for patient in calibration.patients]
-    kinds = {tuple(record.phase for record in group) for group in groups}
-    supported = all(calibration.gives_intervals(phases, CONFIDENCE) for phases in kinds)
-    if calibration.methods.thresholded or not supported:  # a thresholded width needs the voxels
+def _widths(scores: ScoreTable) -> list[str]:
+    """Of a pair's measurements if there are pairs, and else of each patient's first scan."""
+    phases = scores.situations[-1]
+    if len(phases) > 1 and scores.count(phases):
+        examples = [examples[0] for examples in scores.examples(phases)]
+    else:
+        phases, examples = (None,), [patient[:1] for patient in scores.patients]
+    kinds = {tuple(record.phase for record in example) for example in examples}
+    needs_voxels = scores.methods.intervals == THRESHOLDED
+    if needs_voxels or not all(scores.gives_intervals(kind, CONFIDENCE) for kind in kinds):
         return []
     rows = []
-    for quantity in quantities:
-        width = np.median([np.ptp(calibration.interval(quantity, group, CONFIDENCE)) for group in groups[:100]])
-        rows.append(f"| {measurement_title(quantity.name)} | {width:.3g} {quantity.unit.replace('%', 'points')} |")
+    for quantity in scores.quantities(phases):
+        width = np.median([np.ptp(scores.interval(quantity, example, CONFIDENCE)) for example in examples[:100]])
+        rows.append(f"| {quantity.title} | {width:.3g} {quantity.unit.replace('%', 'points')} |")
     return rows
 
 
@@ -88,7 +90,7 @@ def _limits(about: Description, calibration: Calibration | None) -> list[str]:
         n, methods = len(calibration.patients), calibration.methods
         limits += [f"- {CORRECTED_LABELS_NOTE}"] if calibration.origin == CORRECTED else []
         limits.append(
-            f"- {n} patients support intervals up to {highest_percent(n, methods.interval_sides)}% confidence, "
-            f"and masks up to {highest_percent(n, methods.mask_sides)}%."
+            f"- {n} patients support intervals up to {highest_percent(n, methods.interval_method.sides)}% confidence, "
+            f"and masks up to {highest_percent(n, methods.mask_method.sides)}%."
         )
     return limits

@@ -7,9 +7,10 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-from ConformalSegLib.reports import pages, palette
+from ConformalSegLib.reports import pages, palette, wording
 from ConformalSegLib.reports.charts import line_chart
-from ConformalSegLib.result import DISCLAIMER, INTERVAL_PROMISE, MASK_PROMISE, Masks, Result, measurement_title
+from ConformalSegLib.reports.wording import DISCLAIMER, INTERVAL_PROMISE, MASK_PROMISE
+from ConformalSegLib.result import Masks, Result
 from ConformalSegLib.scan import Scan
 
 PICTURE_PIXELS = 300
@@ -35,11 +36,14 @@ footer { color: #555; font-size: 10px; margin-top: .8em }
 
 def report_html(result: Result, scans: list[Scan], title: str) -> str:
     """`scans` are the volumes behind `result.masks`."""
-    shares, quality = result.terms, "" if result.quality is None else f"Quality score {result.quality:.3f} of 1. "
-    body = [f'<p class="refused">{escape(result.verdict)}</p>'] if result.verdict else []
+    shares, quality = (
+        wording.promise_terms(result),
+        "" if result.quality is None else f"Quality score {result.quality:.3f} of 1. ",
+    )
+    body = [f'<p class="refused">{escape(wording.verdict(result))}</p>'] if wording.verdict(result) else []
     body += [f'<p class="caution">{escape(text)}</p>' for text in result.cautions]
     body.append(_table(result))
-    body += [f"<p><b>{escape(result.assessment)}</b></p>"] if result.normal else []
+    body += [f"<p><b>{escape(wording.assessment(result))}</b></p>"] if result.normal else []
     if result.applicable:
         alone = "" if result.calibration.methods.joint else " Each interval holds by itself, not all at once."
         body.append(f"<p>{escape(INTERVAL_PROMISE.format(**shares))}{alone}</p>")
@@ -52,7 +56,7 @@ def report_html(result: Result, scans: list[Scan], title: str) -> str:
         body.append(
             line_chart(range(1, len(cycle.classes) + 1), curves, "Frame", "Estimated volume (mL)", cycle.frames)
         )
-    body.append(f"<p>{escape(' '.join(result.conventions))}</p>")
+    body.append(f"<p>{escape(' '.join(wording.conventions(result)))}</p>")
     body.append(
         f"<footer>Model {escape(result.model.title)} ({result.model.sha256[:12]}), calibrated on "
         f"{result.calibration_patients} patients. {quality}{DISCLAIMER}</footer>"
@@ -69,11 +73,11 @@ def _table(result: Result) -> str:
         return f"<td><b>{value}</b> {measurement.unit}</td><td>{interval}</td>"
 
     groups = {"Estimate": ""} | ({"Indexed": "_index"} if result.body_surface_m2 else {})
-    header = "".join(f"<th>{group}</th><th>{result.bounds_name}</th>" for group in groups)
+    header = "".join(f"<th>{group}</th><th>{wording.bounds_name(result)}</th>" for group in groups)
     rows = (
-        f"<tr><th>{escape(measurement_title(name))}</th>{''.join(cells(name + end) for end in groups.values())}</tr>"
-        for name in result.measurements
-        if not name.endswith("_index")
+        f"<tr><th>{escape(each.quantity.title)}</th>{''.join(cells(name + end) for end in groups.values())}</tr>"
+        for name, each in result.measurements.items()
+        if not each.quantity.is_indexed
     )
     return f"<table><tr><th></th>{header}</tr>{''.join(rows)}</table>"
 

@@ -41,7 +41,8 @@ class Cache:
     @classmethod
     def load(cls, folder: Path) -> "Cache":
         with parsing(folder / INDEX):
-            index = check_format(read_json(folder / INDEX), FORMAT, folder / INDEX)
+            index = read_json(folder / INDEX)
+            check_format(index, FORMAT, folder / INDEX)
             cases = tuple(CachedCase(**case) for case in index["cases"])
             return cls(folder, index["preset"], structures_from(index["structures"]), cases)
 

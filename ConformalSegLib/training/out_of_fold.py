@@ -5,7 +5,6 @@ import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from tqdm import tqdm
@@ -13,6 +12,7 @@ from tqdm import tqdm
 from ConformalSegLib.anatomy.structures import Structure
 from ConformalSegLib.basics.overlap import dice
 from ConformalSegLib.basics.progress import unwatched
+from ConformalSegLib.description import OutOfFold
 from ConformalSegLib.io.tables import write_table
 from ConformalSegLib.model import Model
 from ConformalSegLib.prediction import volumes_ml
@@ -55,8 +55,8 @@ def read_rows(work: Path) -> list[dict[str, str]]:
     ]
 
 
-def summary(work: Path, structures: Sequence[Structure]) -> dict[str, Any] | None:
+def summary(work: Path, structures: Sequence[Structure]) -> OutOfFold | None:
     if not (rows := read_rows(work)):
         return None
     means = [round(float(np.mean([float(row[f"{s.name}_dice"]) for row in rows])), 4) for s in structures]
-    return {"patients": len({row["patient"] for row in rows}), "dice": means}
+    return OutOfFold(len({row["patient"] for row in rows}), means)

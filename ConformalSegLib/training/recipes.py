@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ConformalSegLib.anatomy.structures import ACDC_LABELS
+from ConformalSegLib.anatomy.heart import ACDC_LABELS
 from ConformalSegLib.description import Settings
 from ConformalSegLib.errors import choose
 from ConformalSegLib.scan import Grid

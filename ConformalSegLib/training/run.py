@@ -4,19 +4,29 @@ import logging
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
 
 import torch
 from tqdm import tqdm
 
+from ConformalSegLib.anatomy import anatomy_for, anatomy_named
+from ConformalSegLib.anatomy.plain import PLAIN, Anatomy
 from ConformalSegLib.basics.files import new_folder, read_json, require_vacant, sha256_of, write_json
 from ConformalSegLib.basics.progress import unwatched
 from ConformalSegLib.calibrating.cases import shuffled
 from ConformalSegLib.conformal.applicability import Domain
-from ConformalSegLib.description import DESCRIPTION, WEIGHTS, Description, Settings
+from ConformalSegLib.description import (
+    DESCRIPTION,
+    WEIGHTS,
+    Description,
+    OutOfFold,
+    Settings,
+    TrainingData,
+    TrainingRun,
+)
 from ConformalSegLib.errors import InputError, choose
 from ConformalSegLib.inference.devices import choose_device
 from ConformalSegLib.inference.predictor import NetworkPredictor
+from ConformalSegLib.io.model_files import description_json
 from ConformalSegLib.model import Model
 from ConformalSegLib.networks import NETWORKS, Network, load_network, weights_of
 from ConformalSegLib.reports.card import write_card
@@ -51,9 +61,11 @@ class Training:
     licence: str = "not stated"
     credit: str = "not stated"
     convention: str = ""
+    anatomy: str | None = None  # by name, if it is not the one that the cases show
 
     def __post_init__(self) -> None:
         recipe = self.preset.recipe
+        self._anatomy()
         choose(NETWORKS, recipe.network, "network")
         choose(LOSSES, recipe.loss, "loss")
         choose(OPTIMISERS, recipe.optimiser, "optimiser")
@@ -79,7 +91,7 @@ class Training:
 
     def _fold(self, folds: int, fold: int) -> None:
         unseen = held_out(self.cache.cases, folds, fold)
-        if self.start and any(case.fingerprint in self.start.description.trained_on for case in unseen):
+        if self.start and any(case.fingerprint in self.start.description.data.scans for case in unseen):
             raise InputError(f"{self.start.description.name} was trained on fold {fold}, which is then not unseen.")
         work = work_folder(self.out) / f"fold-{fold}-of-{folds}"
         self._model([case for case in self.cache.cases if case not in unseen], work, work / "model", None)
@@ -92,11 +104,19 @@ class Training:
         work = work_folder(self.out)
         self._model(self.cache.cases, work / "final", self.out, out_of_fold.summary(work, self.cache.structures))
 
+    def _anatomy(self) -> Anatomy:
+        if self.anatomy:
+            return anatomy_named(self.anatomy)
+        if self.start and self.start.description.anatomy is not PLAIN:
+            return self.start.description.anatomy
+        names = [structure.name for structure in self.cache.structures]
+        return anatomy_for(names, (case.phase for case in self.cache.cases))
+
     @property
     def _started_from(self) -> str | None:
         return self.start.description.weights_sha256 if self.start else None
 
-    def _model(self, cases: Sequence[CachedCase], work: Path, out: Path, validation: dict[str, Any] | None) -> None:
+    def _model(self, cases: Sequence[CachedCase], work: Path, out: Path, validation: OutOfFold | None) -> None:
         recipe, classes, device = self.preset.recipe, len(self.cache.structures) + 1, choose_device(self.device)
         run = {
             "recipe": asdict(recipe),
@@ -123,27 +143,33 @@ class Training:
             self._write(network, cases, out, validation)
         processes.wait_for_all()
 
-    def _write(
-        self, network: Network, cases: Sequence[CachedCase], out: Path, validation: dict[str, Any] | None
-    ) -> None:
+    def _write(self, network: Network, cases: Sequence[CachedCase], out: Path, validation: OutOfFold | None) -> None:
         recipe, structures = self.preset.recipe, self.cache.structures
         weights = weights_of(network)
         settings = Settings(recipe.network, recipe.pixel_mm, self.preset.one_component, scaling=recipe.scaling)
         predictor = NetworkPredictor(weights, settings, len(structures), "", choose_device(self.device))
         read = map(self.cache.read, tqdm(cases, "Learning what the scans look like"))
         domain = Domain.fit((predictor.predict(scan, unwatched), truth) for scan, truth in read)
-        inherited = self.start.description.trained_on if self.start else frozenset()
-        data = {
-            "credit": self.credit,
-            "convention": self.convention,
-            "synthetic": self.preset.synthetic,
-            "patients": len({case.patient for case in cases}),
-            "scans": sorted(inherited | {case.fingerprint for case in cases}),
-        }
-        training = asdict(recipe) | {"started_from": self._started_from, "out_of_fold": validation}
-        about = {"licence": self.licence, "training": training, "data": data}
-        description = Description.new(self.out.resolve().name, structures, settings, domain, weights, **about)
+        inherited = self.start.description.data.scans if self.start else frozenset()
+        data = TrainingData(
+            credit=self.credit,
+            convention=self.convention,
+            synthetic=self.preset.synthetic,
+            patients=len({case.patient for case in cases}),
+            scans=inherited | {case.fingerprint for case in cases},
+        )
+        description = Description.new(
+            self.out.resolve().name,
+            self._anatomy(),
+            structures,
+            settings,
+            domain,
+            data=data,
+            weights=weights,
+            licence=self.licence,
+            training=TrainingRun(asdict(recipe), self._started_from, validation),
+        )
         with new_folder(out) as folder:
             (folder / WEIGHTS).write_bytes(weights)
-            write_json(folder / DESCRIPTION, description.stored, indent=None)
+            write_json(folder / DESCRIPTION, description_json(description), indent=None)
             write_card(folder, description)

@@ -22,10 +22,8 @@ from training_time import time_to_target
 from ConformalSegLib import Grid, Model, Prediction, Scan, read_cases, read_scan
 from ConformalSegLib.basics.progress import unwatched
 from ConformalSegLib.calibrating.labelled import read_labelled
-from ConformalSegLib.conformal.calibration import Calibration
 from ConformalSegLib.conformal.methods import Methods
 from ConformalSegLib.conformal.ranks import exact
-from ConformalSegLib.conformal.records import Record
 from ConformalSegLib.inference.engine import Engine
 from ConformalSegLib.inference.predictor import NetworkPredictor
 from ConformalSegLib.io.images import write_image
@@ -95,8 +93,8 @@ def calibrating_beside_mapie(data, model, scratch, count=10):
 
     def ours(cases):
         methods = Methods()
-        patients = tuple((Record.of(*each, 0, [methods.masks]),) for each in stored(cases))
-        Calibration("", patients, model.description.domain.typical_ml, {}, methods).mask_thresholds(None, exact(0.9), 0)
+        scores = np.array([methods.mask_method.score(*each) for each in stored(cases)])
+        methods.mask_method.limits(scores, exact(0.9))
 
     def theirs():
         controller = SemanticSegmentationController(lambda probabilities: probabilities, "recall", "crc", 0.9)

@@ -14,8 +14,7 @@ from timing import row, table
 
 from ConformalSegLib import Model, Prediction
 from ConformalSegLib.calibrating.cases import Case
-from ConformalSegLib.conformal.masks import DEFAULT_MASKS, LOG_ODDS, MASK_METHODS
-from ConformalSegLib.conformal.methods import VOLUME_METHODS, Methods
+from ConformalSegLib.conformal.methods import INTERVAL_METHODS, MASK_METHODS, Methods
 from ConformalSegLib.evaluation.measuring import measure
 from ConformalSegLib.evaluation.splits import Cohort
 from ConformalSegLib.training.cache import Cache
@@ -44,10 +43,10 @@ def cohorts_of(cache, work):
 def report(cache_folder, work):
     """A real calibration has one network, with one bias, so widths are taken within the folds where those are large."""
     folds, pooled = cohorts_of(Cache.load(cache_folder), work)
-    folds = folds if all(len(fold.patients) > WIDTHS_FROM for fold in folds) else [pooled]
+    folds = folds if all(len(fold.scores.patients) > WIDTHS_FROM for fold in folds) else [pooled]
     dice = np.mean([each.dice for each in pooled.measured.values()], 0)
-    each = ", ".join(f"{name} {value:.3f}" for name, value in zip(pooled.names, dice, strict=True))
-    print(f"\n{len(pooled.patients)} patients out of fold. Mean Dice {dice.mean():.3f} ({each}).")
+    each = ", ".join(f"{name} {value:.3f}" for name, value in zip(pooled.scores.structures, dice, strict=True))
+    print(f"\n{len(pooled.scores.patients)} patients out of fold. Mean Dice {dice.mean():.3f} ({each}).")
     table("Method", "Width (mL)", "Of the poster's", "Target", "Folds pooled", *(f"At {c:.0%}" for c in CONFIDENCES))
     shortfalls = []
 
@@ -64,17 +63,15 @@ def report(cache_folder, work):
         ratios = ours / width(posters, folds), width(statements_of, [pooled]) / width(posters, [pooled])
         row(title, f"{ours:.4g}", f"{ratios[0]:.3f}", str(target or ""), f"{ratios[1]:.3f}", *cells)
 
-    choices = {f"`{scale}`": Methods(scale) for scale in VOLUME_METHODS} | {
-        "`--joint`": Methods(joint=tuple(pooled.names))
-    }
+    choices = {f"`{scale}`": Methods(scale) for scale in INTERVAL_METHODS} | {"`--joint`": Methods(joint=True)}
     for title, methods in choices.items():
         ours, posters = (partial(Cohort.volumes, methods=each) for each in (methods, Methods("volume")))
         compare(title, ours, posters, methods == Methods() and 0.72)
     for (leniency, target), name in itertools.product(MASK_TARGETS.items(), MASK_METHODS):
         ours, posters = (
-            partial(Cohort.masks, methods=Methods(masks=each), leniency=leniency) for each in (name, LOG_ODDS)
+            partial(Cohort.masks, methods=Methods(masks=each), leniency=leniency) for each in (name, "log-odds")
         )
-        compare(f"Masks, `{name}`, leniency {leniency}", ours, posters, name == DEFAULT_MASKS and target)
+        compare(f"Masks, `{name}`, leniency {leniency}", ours, posters, name == Methods.masks and target)
     print(f"\nNo single statement's coverage is more than {max(shortfalls):.1f} standard errors below its confidence.")
     widths = [
         each.study(0.9, WIDTHS_FROM).width for f in folds for each in f.volumes(Methods()) if each.title == "LV EF"

@@ -18,8 +18,9 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from contrasts import imitations
 
 from ConformalSegLib import Model, read_cases
+from ConformalSegLib.calibrating.coverage import coverage
+from ConformalSegLib.calibrating.entries import Entry, calibration_from
 from ConformalSegLib.calibrating.labelled import read_labelled
-from ConformalSegLib.calibrating.scoring import Entry, calibration_from, coverage
 
 IMITATED, CALIBRATED, SPLITS = 10, 15, 200
 
@@ -50,11 +51,7 @@ def main():
     for entry in usual:
         others = calibrated(model, of(set(patients) - {entry.patient}, usual)).calibration
         record = entry.record
-        refused += bool(
-            about.domain.objections(
-                entry.geometry, record.volume_ml, record.outlier_score, about.structure_names, others
-            )
-        )
+        refused += bool(about.domain.objections(entry.geometry, record.volume_ml, record.outlier_score, others))
     print(f"Not applicable: {refused} of {len(usual)} scans. Warned as cut short: {cut}.")
     print(f"Imitations not applicable, of {IMITATED} each: {dict(foreign)}")
 

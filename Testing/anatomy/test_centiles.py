@@ -9,6 +9,7 @@ from makers import STORED, coarse_cases, written
 
 from ConformalSegLib import InputError, read_centiles
 from ConformalSegLib.anatomy.centiles import NormalRange, weeks_of
+from ConformalSegLib.reports import wording
 
 HEADER = "weeks,low_ml,high_ml,source\n"
 TABLE = HEADER + "20,100,300,Made up <b>for a test</b>\n30,200,1300,\n"
@@ -89,7 +90,7 @@ def test_no_category_is_given_without_a_true_interval(model, prediction):
     refused = model.bounds(replace(prediction, classes=0 * prediction.classes), normal=result.normal)
     corrected = replace(result, calibration=replace(model.calibration, origin="corrected"))
     assert [each.category for each in (result, refused, corrected)] == ["normal", "indeterminate", "indeterminate"]
-    assert "no interval" in refused.assessment
+    assert "no interval" in wording.assessment(refused)
 
 
 def test_a_batch_takes_each_age_from_the_list_and_redoes_what_a_new_table_changes(table, tmp_path, cli):

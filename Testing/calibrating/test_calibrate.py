@@ -6,12 +6,12 @@ import pytest
 from makers import STORED, coarse_cases, figures, nifti, reoriented, respaced, written
 
 from ConformalSegLib import Grid, Model, Scan, read_cases, read_scan
-from ConformalSegLib.calibrating.scoring import Entry
-from ConformalSegLib.conformal.masks import MASK_METHODS
-from ConformalSegLib.conformal.methods import VOLUME_METHODS
+from ConformalSegLib.calibrating.entries import Entry
+from ConformalSegLib.conformal.methods import INTERVAL_METHODS, MASK_METHODS
 from ConformalSegLib.io.images import read_image
 from ConformalSegLib.model import BUNDLED
 from ConformalSegLib.phantom import make_phantom
+from ConformalSegLib.reports import wording
 
 
 def case_list(folder, *cases):
@@ -35,12 +35,12 @@ def refusal(cli, tmp_path):
     return calibrate
 
 
-@pytest.mark.parametrize("scale", VOLUME_METHODS)
+@pytest.mark.parametrize("scale", INTERVAL_METHODS)
 def test_a_copy_is_calibrated_on_the_calibration_split(phantom_cases, tmp_path, cli, prediction, scale):
     assert cli("calibrate", phantom_cases, "--model", "phantom", "--out", tmp_path / "site", "--scale", scale)[0] == 0
     result = Model.load(tmp_path / "site").bounds(prediction, 0.8)
     assert (result.model.name, result.calibration_patients) == ("site", 10)
-    assert result.calibration.methods.scale == scale and np.ptp(figures(result)) > 0
+    assert result.calibration.methods.intervals == scale and np.ptp(figures(result)) > 0
 
 
 @pytest.mark.parametrize("option", ["--scale=thresholded", "--joint"])
@@ -97,7 +97,7 @@ def test_a_patients_frames_count_as_one_patient(tmp_path, cli):
     cases.write_text(cases.read_text().replace("\n7401,", "\n7400,").replace("\n7403,", "\n7402,"))
     assert cli("calibrate", cases, "--model", STORED / "0.1.0/model", "--out", tmp_path / "site")[0] == 0
     calibration = Model.load(tmp_path / "site").calibration
-    assert len(calibration.patients) == calibration.count([None]) == calibration.count(["ED", "ES"]) == 2
+    assert len(calibration.patients) == calibration.scores.count([None]) == calibration.scores.count(["ED", "ES"]) == 2
 
 
 def test_a_shifted_label_is_refused_by_case(tmp_path, refusal):
@@ -118,7 +118,7 @@ def test_another_label_order_is_refused_until_it_is_mapped(heart_files, tmp_path
 
 def test_calibrating_on_a_sites_own_protocol_makes_it_applicable(tmp_path, cli, model):
     *site, (new, _) = (make_phantom(seed, (12, 112, 104), (15, 2.5, 2.5)) for seed in range(8000, 8013))
-    assert "slice spacing is 15 mm" in model.bounds(model.predict(new)).verdict
+    assert "slice spacing is 15 mm" in wording.verdict(model.bounds(model.predict(new)))
     cases = case_list(tmp_path, *((number, *each) for number, each in enumerate(site)))
     assert cli("calibrate", cases, "--model", "phantom", "--out", tmp_path / "site")[0] == 0
     assert Model.load(tmp_path / "site").bounds(model.predict(new)).applicable

@@ -2,7 +2,7 @@ import pytest
 from scipy import ndimage
 
 from ConformalSegLib import InputError, Model, read_cases, write_result
-from ConformalSegLib.calibrating.scoring import coverage
+from ConformalSegLib.calibrating.coverage import coverage
 from ConformalSegLib.calibrating.site_set import SiteSet, patients_in
 from ConformalSegLib.cli import main
 from ConformalSegLib.io.images import write_image

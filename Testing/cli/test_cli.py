@@ -16,7 +16,7 @@ def test_the_demo_says_that_it_is_synthetic(tmp_path):
     finished = conformalseg("demo", cwd=tmp_path)
     assert finished.returncode == 0 and "90% interval" in finished.stdout and "synthetic" in finished.stdout
     stored = json.loads((tmp_path / "conformalseg-demo/result.json").read_text())
-    assert (stored["format"], stored["confidence"], stored["leniency"], stored["warnings"]) == (1, 0.9, 0.05, [])
+    assert (stored["format"], stored["confidence"], stored["leniency"], stored["warnings"]) == (2, 0.9, 0.05, [])
     assert stored["applicable"] and stored["model"]["synthetic"]
     assert "synthetic" in (tmp_path / "conformalseg-demo/report.html").read_text()
 

@@ -9,6 +9,7 @@ from ConformalSegLib import batch, read_scan
 from ConformalSegLib.calibrating.cases import Case
 from ConformalSegLib.cohort.jobs import folder_names
 from ConformalSegLib.errors import Cancelled
+from ConformalSegLib.io.result_json import result_json
 
 
 def rows_of(folder):
@@ -30,7 +31,7 @@ def test_a_bad_case_is_recorded_and_the_others_equal_a_single_run(tmp_path, cli,
         and float(rows[1]["quality"]) < float(rows[2]["quality"])
     )
     stored = json.loads((tmp_path / "out/c/result.json").read_text())
-    assert stored["measurements"] == model.bounds(prediction).to_json()["measurements"]
+    assert stored["measurements"] == result_json(model.bounds(prediction))["measurements"]
 
     (scans / "c.nii").write_bytes(b"")
     cli("batch", scans, "--out", tmp_path / "out", "--model", "phantom")

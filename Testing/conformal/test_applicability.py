@@ -8,6 +8,7 @@ from makers import respaced
 from ConformalSegLib import Grid, Scan, read_scan
 from ConformalSegLib.conformal.outliers import OutlierScore, outlier_limit
 from ConformalSegLib.io.images import read_image
+from ConformalSegLib.reports import wording
 
 
 def result_of(model, scan):
@@ -15,7 +16,7 @@ def result_of(model, scan):
 
 
 def assert_refused(result):
-    assert not result.applicable and "calibrate the model on your own site's cases" in result.verdict
+    assert not result.applicable and "calibrate the model on your own site's cases" in wording.verdict(result)
     assert all(each.lower is None and each.upper is None for each in result.measurements.values())
     assert not result.masks[0].lower and not result.masks[0].upper
 
@@ -57,7 +58,7 @@ def test_imitations_of_other_contrasts_are_not_applicable(cardiac, heart, data):
 
 
 def test_an_empty_result_is_not_applicable(model, prediction):
-    assert "No fluid was found" in model.bounds(replace(prediction, classes=0 * prediction.classes)).verdict
+    assert "No fluid was found" in wording.verdict(model.bounds(replace(prediction, classes=0 * prediction.classes)))
 
 
 @pytest.mark.parametrize(

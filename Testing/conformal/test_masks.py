@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from ConformalSegLib.conformal.masks import LENIENCIES_PER_MILLE, bounded, mask_scores, thresholds
-from ConformalSegLib.conformal.ranks import conformal_rank, exact
+from ConformalSegLib.conformal.masks import LENIENCIES_PER_MILLE, bounded, mask_scores
+from ConformalSegLib.conformal.ranks import conformal_rank, exact, side_limits
 from ConformalSegLib.conformal.thresholded import count_scores, counts
 
 KINDS = ["plain", "tied", "often empty", "often full"]
@@ -37,7 +37,7 @@ def test_masks_cover_at_least_as_promised(kind, sides, patients, confidence):
         for column in (0, 4, 8, -1):
             covered = 0
             for new, (voxels, estimate, truth) in enumerate(cases):
-                limits = thresholds(np.delete(scores[:, column], new, 0), exact(confidence), sides)
+                limits = side_limits(np.delete(scores[:, column], new, 0), exact(confidence), sides)
                 lower, upper = bounded(voxels, estimate, *limits)
                 assert not (lower & ~estimate).any() and not (estimate & ~upper).any()
                 held = keeps_promise(lower, upper, truth, LENIENCIES_PER_MILLE[column])
@@ -69,7 +69,7 @@ def test_thresholded_volumes_cover_at_least_as_promised(kind, patients, confiden
         ]
         scores, covered = np.array([count_scores(*each) for each in cases]), 0
         for new, (voxels, estimated, true) in enumerate(cases):
-            limits = thresholds(np.delete(scores, new, 0), exact(confidence), 2)
+            limits = side_limits(np.delete(scores, new, 0), exact(confidence), 2)
             fewest, most = counts(voxels, estimated, *limits)
             assert fewest <= estimated <= most and (fewest <= true <= most) == (scores[new] <= limits).all()
             covered += fewest <= true <= most

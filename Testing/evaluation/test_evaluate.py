@@ -10,7 +10,7 @@ from medpy import metric
 
 from ConformalSegLib import Model, read_scan
 from ConformalSegLib.cli import main
-from ConformalSegLib.conformal.methods import VOLUME_METHODS
+from ConformalSegLib.conformal.methods import INTERVAL_METHODS
 from ConformalSegLib.io.images import read_image
 
 MODEL = STORED / "0.1.0/model"
@@ -67,7 +67,7 @@ def test_the_models_own_coverage_is_that_of_the_rows(evaluated):
 
 def test_every_method_covers_over_the_splits(evaluated):
     rows = evaluated[0]["splits"]["rows"]
-    assert {row["method"] for row in rows if row["bound"] == "volume"} == set(VOLUME_METHODS)
+    assert {row["method"] for row in rows if row["bound"] == "volume"} == set(INTERVAL_METHODS)
     assert {row["leniency"] for row in rows} == {None, 0, 0.01, 0.05, 0.1}
     assert all(row["coverage"] >= row["confidence"] - 4 * row["error"] for row in rows)
 

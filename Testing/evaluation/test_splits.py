@@ -8,9 +8,8 @@ from makers import COARSE, STORED
 
 from ConformalSegLib import Model
 from ConformalSegLib.calibrating.cases import Case
-from ConformalSegLib.calibrating.scoring import calibration_from
-from ConformalSegLib.conformal.masks import MASK_METHODS
-from ConformalSegLib.conformal.methods import VOLUME_METHODS, Methods
+from ConformalSegLib.calibrating.entries import calibration_from
+from ConformalSegLib.conformal.methods import INTERVAL_METHODS, MASK_METHODS, Methods
 from ConformalSegLib.evaluation import splits
 from ConformalSegLib.evaluation.accuracy import risk_curve
 from ConformalSegLib.evaluation.measuring import measure
@@ -28,14 +27,14 @@ def coarse():
 
 
 @pytest.mark.parametrize(
-    "methods", [*map(Methods, VOLUME_METHODS), *(Methods(masks=name) for name in MASK_METHODS)], ids=str
+    "methods", [*map(Methods, INTERVAL_METHODS), *(Methods(masks=name) for name in MASK_METHODS)], ids=str
 )
 def test_coverage_and_width_are_those_of_the_bounds_that_users_get(coarse, methods, monkeypatch):
     monkeypatch.setattr(splits, "SPLITS", 6)
     monkeypatch.setattr("ConformalSegLib.conformal.applicability.Domain.objections", lambda *_arguments: [])
     model, cases = coarse
     cohort = splits.Cohort.of(list(cases), model.description)
-    measured, seen = [cohort.measured[record] for (record,) in cohort.patients], []
+    measured, seen = [cohort.measured[record] for (record,) in cohort.scores.patients], []
     for order in splits.orders(len(cases)):
         calibration = calibration_from([measured[n].entry for n in order[:14]], model.description, methods)
         for prediction, truth in (cases[measured[n]] for n in order[14:]):

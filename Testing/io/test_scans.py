@@ -9,6 +9,7 @@ import SimpleITK as sitk
 from makers import LPS_RAS, assert_same_scan, dicom, figures, nifti, nrrd, small_scan, written
 
 from ConformalSegLib import Grid, InputError, read_scan
+from ConformalSegLib.reports import wording
 
 SCAN = small_scan()
 
@@ -87,7 +88,7 @@ def test_a_few_slices_are_slices_and_not_applicable(tmp_path, model, phantom, sl
     voxels = phantom.voxels[11 : 11 + slices]
     scan = read_scan(nifti(tmp_path / "a.nii", voxels, Grid(voxels.shape, phantom.grid.affine)))
     assert scan.voxels.shape == voxels.shape
-    assert "number of slices" in model.bounds(model.predict(scan)).verdict
+    assert "number of slices" in wording.verdict(model.bounds(model.predict(scan)))
 
 
 def test_colour_vector_and_label_input_is_refused(tmp_path):

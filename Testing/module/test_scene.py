@@ -8,6 +8,7 @@ from probes import answer_dialogs, column, composite, erase_a_slice, lines, save
 from runtime import spin
 
 from ConformalSegLib import Scan, read_scan
+from ConformalSegLib.io.result_json import result_json
 
 
 def transform(volume, matrix):
@@ -150,7 +151,7 @@ def test_a_saved_scene_reopens_live_without_the_model(widget, ui, phantom, tmp_p
         assert ui.confidenceSlider.value == 80 and lines(widget) == str(before.result).splitlines()[:1]
     reading = widget.panel.reading
     ui.confidenceSlider.value = 95
-    assert reading.is_shown and reading.result.to_json() == expected.to_json() and not reading.masks.edits()
+    assert reading.is_shown and result_json(reading.result) == result_json(expected) and not reading.masks.edits()
     assert segment(reading, "fluid_upper").sum() == expected.masks[0].upper["fluid"].sum()
     assert len(slicer.util.getNodesByClass("vtkMRMLSegmentationNode")) == 1
     assert len(slicer.util.getNodesByClass("vtkMRMLVolumeNode")) == count
@@ -171,7 +172,7 @@ def test_a_cine_from_opening_to_confirming_and_reopening(widget, ui, apply, fram
     reading = apply(volume, "cardiac-cine")
     browser = slicer.mrmlScene.GetFirstNodeByClass("vtkMRMLSequenceBrowserNode")
     assert reading.result.applicable and "LV EF" in lines(widget)[3] and "confirm" in ui.framesLabel.text
-    assert browser.GetSelectedItemNumber() + 1 == ui.edFrameBox.value == 2
+    assert browser.GetSelectedItemNumber() + 1 == ui.firstFrameBox.value == 2
     chart = slicer.mrmlScene.GetFirstNodeByClass("vtkMRMLPlotChartNode")
     assert (
         column(chart.GetNthPlotSeriesNode(2).GetTableNode(), "LV_ml") == reading.result.cycle.volumes_ml[:, 2].tolist()
@@ -184,22 +185,22 @@ def test_a_cine_from_opening_to_confirming_and_reopening(widget, ui, apply, fram
         and "estimate only" in ui.framesLabel.text
     )
     assert composite().GetForegroundVolumeID() is None
-    ui.showEsButton.click()
+    ui.showSecondButton.click()
     np.testing.assert_array_equal(segment(reading, "LV_upper"), reading.result.masks[1].upper["LV"])
 
     ui.confirmButton.click()
     assert (
         set(reading.result.cycle.chosen_by.values()) == {"model, confirmed by the user"} and not ui.framesLabel.visible
     )
-    other = 7 - ui.esFrameBox.value
-    ui.esFrameBox.value = other
+    other = 7 - ui.secondFrameBox.value
+    ui.secondFrameBox.value = other
     ui.confirmButton.click()
     result = widget.panel.reading.result
     assert (result.cycle.frames["ES"], result.cycle.chosen_by["ES"]) == (other, "user")
 
     save_and_reopen(tmp_path / "scene.mrb")
     reading = widget.panel.reading
-    assert reading.result.to_json() == result.to_json() and ui.resultPane.visible
+    assert result_json(reading.result) == result_json(result) and ui.resultPane.visible
     slicer.mrmlScene.GetFirstNodeByClass("vtkMRMLSequenceBrowserNode").SetSelectedItemNumber(0)
     np.testing.assert_array_equal(segment(reading, "LV_estimate"), result.cycle.classes[0] == 3)
 
@@ -209,11 +210,11 @@ def test_two_volumes_give_an_ejection_fraction(widget, ui, frames, cardiac, tmp_
     spin()
     ui.volumeSelector.setCurrentNodeID(ed.GetID())
     ui.modelBox.currentIndex, ui.heightBox.value, ui.weightBox.value = 0, 180, 80
-    ui.esVolumeSelector.setCurrentNodeID(es.GetID())
+    ui.secondVolumeSelector.setCurrentNodeID(es.GetID())
     ui.applyButton.click()
     expected = cardiac.bounds(cardiac.predict_pair(frames[0].with_body(180, 80), frames[1]))
     np.testing.assert_allclose(figures(widget.panel.reading.result), figures(expected), rtol=0.005)
-    ui.showEsButton.click()
+    ui.showSecondButton.click()
     spin()
     assert (
         composite().GetBackgroundVolumeID() == es.GetID()

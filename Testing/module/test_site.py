@@ -10,6 +10,7 @@ from runtime import spin
 from scipy import ndimage
 
 from ConformalSegLib import Model, read_cases
+from ConformalSegLib.io.result_json import result_json
 from ConformalSegLib.phantom import SAMPLE_SEED, make_phantom
 
 
@@ -113,12 +114,14 @@ def test_another_tools_segmentation_gets_bounds_without_the_worker(
     reading, outside = apply(volume, "threshold"), Model.load(tmp_path / "threshold")
     expected = outside.bounds(outside.predict(scan, outside=tool(scan)), 0.8)
     assert (
-        reading.result.to_json() == expected.to_json() and worker().pid is None and "mm outside" in ui.aboutLabel.text
+        result_json(reading.result) == result_json(expected)
+        and worker().pid is None
+        and "mm outside" in ui.aboutLabel.text
     )
     np.testing.assert_array_equal(segment(reading, "fluid_upper"), expected.masks[0].upper["fluid"])
     assert theirs.GetScene() and reading.uncertainty is None and not ui.nextSliceButton.enabled
     save_and_reopen(tmp_path / "scene.mrb")
-    assert widget.panel.reading.result.to_json() == expected.to_json()
+    assert result_json(widget.panel.reading.result) == result_json(expected)
 
 
 def test_export_refers_only_to_the_files_that_were_measured(widget, ui, apply, phantom, tmp_path):

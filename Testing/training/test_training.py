@@ -47,7 +47,7 @@ def test_each_patient_is_predicted_once_by_a_network_that_never_saw_them(trained
     for fold in trained.with_suffix(".training").glob("fold-*"):
         for row in csv.DictReader((fold / "out-of-fold.csv").read_text().splitlines()):
             predicted.append(row["file"])
-            assert cases[row["file"]]["fingerprint"] not in Model.load(fold / "model").description.trained_on
+            assert cases[row["file"]]["fingerprint"] not in Model.load(fold / "model").description.data.scans
             assert Prediction.load(fold / "predictions" / row["file"]).volume_ml == pytest.approx(
                 float(row["fluid_volume_ml"])
             )
@@ -97,7 +97,7 @@ def test_a_model_that_starts_from_another_inherits_what_it_has_seen(cache, phant
     assert cli("train", phantom_cases, "--out", tmp_path / "tuned", "--from", "phantom", "--steps", 2)[0] == 0
     tuned = Model.load(tmp_path / "tuned")
     assert "BSD-3-Clause" in tuned.description.stored["licence"]
-    assert tuned.description.trained_on > model.description.trained_on
+    assert tuned.description.data.scans > model.description.data.scans
     scan, fluid = make_phantom(9000)
     assert tuned.predict(scan).volume_ml == pytest.approx(fluid.sum() * scan.grid.voxel_ml, rel=0.3)
     status, message = cli("train", cache, "--out", tmp_path / "again", "--from", tmp_path / "tuned", "--folds", 2)

@@ -5,8 +5,9 @@ from typing import Any
 import qt
 from slicer.i18n import tr as _
 
-from ConformalSegLib.reports import palette
-from ConformalSegLib.result import Measurement, Result, measurement_title, percent
+from ConformalSegLib.reports import palette, wording
+from ConformalSegLib.reports.wording import percent
+from ConformalSegLib.result import Measurement, Result
 
 WIDTH, HEIGHT = 640, 12
 
@@ -22,7 +23,7 @@ class IntervalBars:
         for index, row in enumerate(self.rows):
             row[0].visible = index < len(result.measurements)
             row[1].visible = index < len(result.measurements) and result.applicable
-        for (text, bar), (name, measurement) in zip(self.rows, result.measurements.items(), strict=False):
+        for (text, bar), measurement in zip(self.rows, result.measurements.values(), strict=False):
             value, lower, upper = measurement.rounded()
             words = (
                 _("{name} {value} {unit}, {confidence} {kind} {lower} to {upper}")
@@ -34,9 +35,9 @@ class IntervalBars:
                 "unit": measurement.unit,
                 "lower": lower,
                 "upper": upper,
-                "kind": _(result.bounds_kind),
+                "kind": _(wording.bounds_kind(result)),
             }
-            text.text = words.format(name=measurement_title(name), confidence=percent(result.confidence), **shown)
+            text.text = words.format(name=measurement.quantity.title, confidence=percent(result.confidence), **shown)
             # Bars of one unit share an axis from 0, which does not move with the confidence.
             alike = (each.value for each in result.measurements.values() if each.unit == measurement.unit)
             bar.setPixmap(_bar(measurement, 100 if measurement.unit == "%" else 1.35 * max(alike) or 1))

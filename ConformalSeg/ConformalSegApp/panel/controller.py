@@ -19,6 +19,7 @@ from ConformalSegApp.scene.reading import Reading
 from ConformalSegApp.scene.readings import readings
 from ConformalSegApp.scene.scans import OUTPUT
 from ConformalSegLib.errors import Cancelled, InputError
+from ConformalSegLib.inference.cine import frame_option
 
 
 class Panel:
@@ -28,7 +29,7 @@ class Panel:
         self._site = SitePanel(ui, logic, lambda: self.inputs.model, lambda: self._sliders.confidence)
         self._running = self._live = False
         self._current = True
-        for selector in (ui.volumeSelector, ui.esVolumeSelector, ui.externalSelector, ui.approvedSelector):
+        for selector in (ui.volumeSelector, ui.secondVolumeSelector, ui.externalSelector, ui.approvedSelector):
             selector.setMRMLScene(slicer.mrmlScene)
         actions: list[tuple[Any, str, Callable[[], object]]] = [
             (ui.volumeSelector, "currentNodeIDChanged(QString)", self._volume_chosen),
@@ -50,8 +51,10 @@ class Panel:
             "addZip": lambda: self._add_model(dialogs.file_to_open(_("Add a model"), "*.zip")),
             "addFolder": lambda: self._add_model(dialogs.folder(_("Add a model"))),
             "restore": lambda: readings().show_only(self.reading),
-            "showEd": self._with_reading(lambda reading: reading.show_phase("ED")),
-            "showEs": self._with_reading(lambda reading: reading.show_phase("ES")),
+            "showFirst": self._with_reading(lambda reading: reading.show_phase(reading.result.model.anatomy.phases[0])),
+            "showSecond": self._with_reading(
+                lambda reading: reading.show_phase(reading.result.model.anatomy.phases[1])
+            ),
             "confirm": self._with_reading(self._confirm),
             "nextSlice": self._with_reading(self._next_slice),
             "edit": self._with_reading(self._edit),
@@ -112,7 +115,7 @@ class Panel:
         if (
             not self._running
             and volume
-            and volume not in (selector.currentNode(), self.ui.esVolumeSelector.currentNode())
+            and volume not in (selector.currentNode(), self.ui.secondVolumeSelector.currentNode())
         ):
             with silently(selector):
                 selector.setCurrentNodeID(volume.GetID())
@@ -144,6 +147,7 @@ class Panel:
             model and model.description.external_kind
         )
         if model:
+            self.inputs.offer_phases(model.description.anatomy)
             self._site.refresh()
 
     def _volume_chosen(self) -> None:
@@ -159,8 +163,8 @@ class Panel:
 
     def _model_chosen(self) -> None:
         self._report()
-        self._refresh()
         self._follow_model()
+        self._refresh()
         if not self.reading:
             self._sliders.offer(models.load(self.inputs.model).require_calibration(), self.inputs.phases)
         self._logic.warm(self.inputs.model, self.inputs.device)
@@ -209,9 +213,9 @@ class Panel:
 
     def _confirm(self, reading: Reading) -> None:
         """Other frames than the result's need their own samples."""
-        frames = self.inputs.frames
+        frames = dict(zip(reading.result.model.anatomy.phases, self.inputs.frames, strict=True))
         if reading.result.cycle and frames != reading.result.cycle.frames:
-            self._apply(ed_frame=frames["ED"], es_frame=frames["ES"])
+            self._apply(**{frame_option(phase): frame for phase, frame in frames.items()})
         else:
             reading.confirm_frames()
 

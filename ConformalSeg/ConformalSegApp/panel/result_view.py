@@ -8,8 +8,8 @@ from slicer.i18n import tr as _
 
 from ConformalSegApp.panel.bars import IntervalBars
 from ConformalSegApp.scene.reading import Reading
-from ConformalSegLib.reports import palette
-from ConformalSegLib.result import INTERVAL_PROMISE, MASK_PROMISE
+from ConformalSegLib.reports import palette, wording
+from ConformalSegLib.reports.wording import INTERVAL_PROMISE, MASK_PROMISE
 
 REFUSED = "background: #b3261e; color: white; font-weight: bold; padding: 6px"
 CAUTION = "background: #ffe9b8; color: black; padding: 4px"
@@ -59,18 +59,21 @@ class ResultView:
             return
 
         result, controls = reading.result, reading.controls
-        shares = result.terms | {"reference": _(result.terms["reference"])}
+        shares = wording.promise_terms(result) | {"reference": _(wording.promise_terms(result)["reference"])}
         has_masks = bool(reading.frame.masks and reading.frame.masks.lower)
-        say(ui.verdictLabel, result.verdict)
+        say(ui.verdictLabel, wording.verdict(result))
         say(ui.cautionLabel, "\n".join(result.cautions))
         self.bars.show(result)
-        say(ui.categoryLabel, result.assessment)
+        say(ui.categoryLabel, wording.assessment(result))
         ui.centilesButton.visible = len(result.model.structures) == 1
         say(ui.intervalPromiseLabel, _(INTERVAL_PROMISE).format(**shares) if result.applicable else "")
         say(ui.maskPromiseLabel, _(MASK_PROMISE).format(**shares) if has_masks else "")
         ui.legendLabel.visible = has_masks
         about = _("Model {model}, calibrated on {patients} patients.")
-        texts = [about.format(model=result.model.title, patients=result.calibration_patients), *result.conventions]
+        texts = [
+            about.format(model=result.model.title, patients=result.calibration_patients),
+            *wording.conventions(result),
+        ]
         if result.quality is not None:
             texts.insert(1, _("Quality score {quality:.2f} of 1.").format(quality=result.quality))
         say(ui.aboutLabel, " ".join(texts))
@@ -85,10 +88,12 @@ class ResultView:
     def _show_frames(self, reading: Reading) -> None:
         ui, cycle = self._ui, reading.result.cycle
         ui.cinePane.visible = len(reading.result.masks) > 1
-        ui.edFrameBox.visible = ui.esFrameBox.visible = ui.confirmButton.visible = cycle is not None
-        texts = []
+        ui.firstFrameBox.visible = ui.secondFrameBox.visible = ui.confirmButton.visible = cycle is not None
+        anatomy, texts = reading.result.model.anatomy, []
+        for button, phase in zip((ui.showFirstButton, ui.showSecondButton), anatomy.phases, strict=False):
+            button.text = _("Show {phase}").format(phase=phase)
         if cycle and not cycle.confirmed:
-            texts.append(_("The model chose ED and ES. Look at both, change a frame if it is wrong, and confirm."))
+            texts.append(_("The model chose {phases}. Look at both, change a frame if it is wrong, and confirm."))
         if reading.frame.masks is None:
-            texts.append(_("The frame on view has an estimate only: bounds exist at ED and ES."))
-        say(ui.framesLabel, " ".join(texts))
+            texts.append(_("The frame on view has an estimate only: bounds exist at {phases}."))
+        say(ui.framesLabel, " ".join(texts).format(phases=anatomy.pair_title))

@@ -9,6 +9,7 @@ import slicer
 
 from ConformalSegApp.scene import sample
 from ConformalSegLib.phantom import SAMPLE_SEED, make_phantom
+from ConformalSegLib.reports import wording
 
 
 def check_panel(widget: Any) -> None:
@@ -19,7 +20,7 @@ def check_panel(widget: Any) -> None:
     ui.applyButton.click()
     reading = widget.panel.reading
     assert reading is not None, ui.errorLabel.text
-    assert reading.result.applicable, reading.result.verdict
+    assert reading.result.applicable, wording.verdict(reading.result)
 
     before = reading.result.measurements["fluid_volume"]
     assert abs(before.value / (fluid.sum() * scan.grid.voxel_ml) - 1) < 0.05, "the volume is far from the truth"

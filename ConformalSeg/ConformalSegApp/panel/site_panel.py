@@ -9,11 +9,11 @@ from ConformalSegApp.logic import Logic
 from ConformalSegApp.runtime import models
 from ConformalSegApp.scene.reading import Reading
 from ConformalSegApp.scene.sites import site_of
-from ConformalSegLib.calibrating.cases import CORRECTED, INDEPENDENT, ORIGINS
-from ConformalSegLib.calibrating.scoring import coverage, coverage_text
+from ConformalSegLib.calibrating.coverage import coverage, coverage_text
 from ConformalSegLib.calibrating.site_set import patients_in
 from ConformalSegLib.conformal.methods import Methods
 from ConformalSegLib.conformal.ranks import highest_percent
+from ConformalSegLib.conformal.records import CORRECTED, INDEPENDENT, ORIGINS
 from ConformalSegLib.errors import InputError
 
 
@@ -64,8 +64,8 @@ class SitePanel:
                 "{count} patients with {origin} {phase}labels: intervals up to {intervals}%, masks up to {masks}%."
             )
             limits = {
-                "intervals": highest_percent(n, methods.interval_sides),
-                "masks": highest_percent(n, methods.mask_sides),
+                "intervals": highest_percent(n, methods.interval_method.sides),
+                "masks": highest_percent(n, methods.mask_method.sides),
             }
             lines.append(text.format(count=n, origin=words[origin], phase=f"{phase} " if phase else "", **limits))
         ui.siteCountLabel.text = (

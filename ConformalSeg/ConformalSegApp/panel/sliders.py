@@ -8,7 +8,7 @@ from ConformalSegApp.scene.reading import Reading
 from ConformalSegLib.conformal.calibration import Calibration
 from ConformalSegLib.conformal.masks import LENIENCIES_PER_MILLE
 from ConformalSegLib.model import DEFAULT_CONFIDENCE, DEFAULT_LENIENCY
-from ConformalSegLib.result import percent
+from ConformalSegLib.reports.wording import percent
 
 LOWEST_PERCENT = 50
 
@@ -34,9 +34,11 @@ class Sliders:
 
     def offer(self, calibration: Calibration, phases: Sequence[str | None]) -> None:
         ui = self._ui
-        self._leniencies = calibration.leniencies_per_mille
+        self._leniencies = calibration.scores.leniencies_per_mille
         with silently(ui.confidenceSlider, ui.leniencySlider):
-            ui.confidenceSlider.setRange(LOWEST_PERCENT, max(calibration.highest_percent(phases), LOWEST_PERCENT))
+            ui.confidenceSlider.setRange(
+                LOWEST_PERCENT, max(calibration.scores.highest_percent(phases), LOWEST_PERCENT)
+            )
             ui.confidenceSlider.value = self._wanted
             ui.leniencySlider.setRange(0, len(self._leniencies) - 1)
         self.label()
@@ -48,7 +50,7 @@ class Sliders:
         self.offer(calibration, [volume.phase for volume in reading.stored.prediction.volumes])
         with silently(ui.confidenceSlider, ui.leniencySlider):
             ui.confidenceSlider.value = round(100 * reading.result.confidence)
-            ui.leniencySlider.value = calibration.leniency_index(reading.result.leniency)
+            ui.leniencySlider.value = calibration.scores.leniency_index(reading.result.leniency)
         self.label(reading.result.confidence, reading.result.leniency)
 
     def label(self, confidence: float | None = None, leniency: float | None = None) -> None:

@@ -44,7 +44,7 @@ def export_dicom(reading: Reading, out: str | os.PathLike[str], source: str | os
     prediction: Prediction | CinePrediction = volumes[0]
     if isinstance(stored.prediction, CinePrediction):
         cycle = stored.cycle and replace(stored.cycle, classes=_moved(stored.cycle.classes, stored.grid, scans[0].grid))
-        prediction = replace(stored.prediction, ed=volumes[0], es=volumes[1], cycle=cycle)
+        prediction = replace(stored.prediction, volumes=tuple(volumes), cycle=cycle)
     result = stored.model.bounds(prediction, reading.result.confidence, reading.result.leniency)
     write_result(result, out, *scans, title=reading.title, dicom=True)
 

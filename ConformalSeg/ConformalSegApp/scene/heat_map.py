@@ -25,7 +25,7 @@ class HeatMap:
         return self._nodes.get("uncertainty")
 
     def draw(self, variance: np.ndarray | None) -> None:
-        """Only ED and ES of a cine are sampled, so other frames have no variance."""
+        """Only the two phases of a cine are sampled, so other frames have no variance."""
         if self.node is None or self._drawn is not variance:
 
             def set_up(node: Any) -> None:

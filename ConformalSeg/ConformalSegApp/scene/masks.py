@@ -26,7 +26,7 @@ EDITS = "ConformalSeg.Edits"  # the record's references to what the user has tak
 
 @dataclass(frozen=True, eq=False)
 class Frame:
-    """What is on view. A cine's frames other than ED and ES have no `masks`."""
+    """What is on view. A cine's frames other than its two phases have no `masks`."""
 
     classes: np.ndarray
     masks: Masks | None
@@ -50,7 +50,7 @@ class MaskNodes:
         return bool(self.segmentation and self.segmentation.GetDisplayVisibility())
 
     def label_map(self, name: str = ESTIMATE) -> Any:
-        """The estimate's, or a bound's by a name such as `LV_lower`."""
+        """The estimate's, or a bound's by a name such as `fluid_lower`."""
         return self._nodes.get(name)
 
     def close(self) -> None:
@@ -169,7 +169,7 @@ class MaskNodes:
         image.SetImageToWorldMatrix(to_ras(self._grid))
         segment = slicer.vtkSegment()
         segment.SetName(title)
-        segment.SetTerminology(style.terminology(structure))
+        segment.SetTerminology(style.terminology(self._model, structure))
         segment.SetTag(FROM_ESTIMATE, "1")
         segment.AddRepresentation(LABELMAP, image)
         node.GetSegmentation().AddSegment(segment, key)

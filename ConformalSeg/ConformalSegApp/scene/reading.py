@@ -17,9 +17,9 @@ from ConformalSegApp.scene.heat_map import HeatMap
 from ConformalSegApp.scene.masks import Frame, MaskNodes
 from ConformalSegApp.scene.owned import SOURCE, OwnedNodes
 from ConformalSegApp.scene.scans import browser_of
+from ConformalSegLib.anatomy import phase_named
 from ConformalSegLib.anatomy.centiles import NormalRange
 from ConformalSegLib.basics.files import replacing
-from ConformalSegLib.calibrating.cases import PHASES, phase_named
 from ConformalSegLib.errors import InputError, choose
 from ConformalSegLib.inference import cine
 from ConformalSegLib.io.results import write_result
@@ -36,7 +36,7 @@ class Controls:
     structure: str
     heat_map: bool = True
     surfaces: bool = False
-    frame: int = 1  # of a cine; or 1 for ED and 2 for ES, of a pair
+    frame: int = 1  # of a cine; or 1 or 2, of a pair
     normal: NormalRange | None = None
 
     @classmethod
@@ -66,13 +66,13 @@ class Reading:
 
     @classmethod
     def create(cls, sources: list[Any], stored: storage.Stored, confidence: float, leniency: float) -> "Reading":
-        nodes, names = OwnedNodes.beside(sources[0]), stored.model.description.structure_names
+        nodes, about = OwnedNodes.beside(sources[0]), stored.model.description
         for source in sources:
             nodes.record.AddNodeReferenceID(SOURCE, source.GetID())
         storage.write_record(nodes, stored)
         storage.write_arrays(nodes, stored)
-        frame = stored.cycle.frames["ED"] if stored.cycle else 1
-        reading = cls(nodes, stored, Controls(confidence, leniency, "LV" if "LV" in names else names[0], frame=frame))
+        frame, structure = stored.frames[0], about.anatomy.main_structure(about.structure_names)
+        reading = cls(nodes, stored, Controls(confidence, leniency, structure, frame=frame))
         reading._draw()
         reading._play(frame)
         if stored.cycle:
@@ -110,7 +110,7 @@ class Reading:
 
     @property
     def sources(self) -> list[Any]:
-        """The volume, or ED and ES of a pair. One that was deleted is None."""
+        """The volume, or both of a pair. One that was deleted is None."""
         count = 1 if self.stored.cycle else len(self.stored.scans)
         return [self.nodes.record.GetNthNodeReference(SOURCE, index) for index in range(count)]
 
@@ -160,7 +160,11 @@ class Reading:
         if isinstance(self.stored.prediction, CinePrediction):
             raise InputError(_("This result has both phases."))
         self._set(
-            self.controls, replace(self.stored, prediction=replace(self.stored.prediction, phase=phase_named(phase)))
+            self.controls,
+            replace(
+                self.stored,
+                prediction=replace(self.stored.prediction, phase=phase_named(phase, self.result.model.anatomy)),
+            ),
         )
 
     def confirm_frames(self) -> None:
@@ -180,14 +184,14 @@ class Reading:
         views.take_off("Foreground", self.uncertainty)
 
     def show_phase(self, phase: str) -> None:
-        self._play(self.stored.frames[PHASES.index(phase)])
+        self._play(self.stored.frames[self.result.model.anatomy.phases.index(phase)])
 
     def next_uncertain_slice(self) -> int:
         """Go to the slice with the next most summed variance, and return its number, from 1."""
         if self.result.quality is None:
-            raise InputError(_("A hard mask from another tool has no uncertainty to go by."))
+            raise InputError(_("A label map from another tool has no uncertainty to go by."))
         if self.frame.masks is None:
-            self.show_phase("ED")
+            self._play(self.stored.frames[0])
         return self._heat_map.next_slice()
 
     def copy_for_editing(self) -> Any:

@@ -44,7 +44,7 @@ class Readings:
         self._changed()
 
     def volume_on_view(self) -> Any:
-        """The scan behind the Red view; for the ES volume of a pair on view, its ED volume."""
+        """The scan behind the Red view; for the second volume of a pair on view, its first."""
         volume = slicer.mrmlScene.GetNodeByID(self._red.GetBackgroundVolumeID() or "") if self._red else None
         if volume is None or volume.GetClassName() != "vtkMRMLScalarVolumeNode" or volume.GetAttribute(OUTPUT):
             return None

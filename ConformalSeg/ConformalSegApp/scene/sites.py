@@ -11,8 +11,8 @@ from ConformalSegApp.scene import segments
 from ConformalSegApp.scene.arrays import grid_of
 from ConformalSegApp.scene.reading import Reading
 from ConformalSegLib.anatomy.structures import plain_name
-from ConformalSegLib.calibrating.cases import CORRECTED
 from ConformalSegLib.calibrating.site_set import SiteSet
+from ConformalSegLib.conformal.records import CORRECTED
 from ConformalSegLib.errors import InputError
 from ConformalSegLib.io.alignment import placed
 from ConformalSegLib.model import Model
@@ -25,7 +25,7 @@ def site_of(model: Model) -> SiteSet:
 def add(reading: Reading, approved: Any, patient: str, origin: str) -> None:
     masks, structures, volume = reading.frame.masks, reading.result.model.structures, reading.shown_source
     if masks is None:
-        raise InputError(_("Show ED or ES, whichever was segmented."))
+        raise InputError(_("Only two frames of a cine have bounds. Show the one that was segmented."))
     if not reading.is_current():
         raise InputError(_("The scan has changed since it was measured. Click Apply to measure it again."))
     if origin != CORRECTED and segments.began_as_estimate(approved, structures):
@@ -40,7 +40,9 @@ def add(reading: Reading, approved: Any, patient: str, origin: str) -> None:
 
 def calibrate(model: Model, origin: str) -> Path:
     """Each copy gets a new, numbered folder."""
-    stem = plain_name(f"{model.description.name.partition('-site-')[0]}-site{'-corrected' * (origin == CORRECTED)}")
+    stem = plain_name(
+        f"{model.description.name.partition('-site-')[0]}-site{'-corrected' if origin == CORRECTED else ''}"
+    )
     folders = (models.added_folder() / f"{stem}-{number}" for number in itertools.count(1))
     out = next(folder for folder in folders if not folder.exists())
     site_of(model).calibrate(model, out, origin)

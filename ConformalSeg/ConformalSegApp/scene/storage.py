@@ -11,16 +11,14 @@ import slicer
 from ConformalSegApp.scene.arrays import frames_of, grid_of, set_frames, voxels_of
 from ConformalSegApp.scene.owned import OwnedNodes
 from ConformalSegApp.scene.scans import frame_nodes, world_grid
-from ConformalSegLib.basics.files import check_format, parsing
-from ConformalSegLib.conformal.calibration import Calibration
-from ConformalSegLib.description import Description
+from ConformalSegLib.basics.files import parsing
 from ConformalSegLib.errors import InputError
 from ConformalSegLib.io.alignment import placed
+from ConformalSegLib.io.migrations import SCENE_FORMAT, current_scene_record
+from ConformalSegLib.io.model_files import calibration_json, description_json, model_from_json
 from ConformalSegLib.model import Model
 from ConformalSegLib.prediction import CinePrediction, Cycle, Prediction, volumes_ml
 from ConformalSegLib.scan import Grid, Scan
-
-FORMAT = 2
 
 
 @dataclass(frozen=True)
@@ -72,9 +70,9 @@ def write_arrays(nodes: OwnedNodes, stored: Stored) -> None:
 def write_record(nodes: OwnedNodes, stored: Stored) -> None:
     prediction, cycle = stored.prediction, stored.cycle
     content: dict[str, Any] = {
-        "format": FORMAT,
-        "model": stored.model.description.stored,
-        "calibration": stored.model.require_calibration().to_json(),
+        "format": SCENE_FORMAT,
+        "model": description_json(stored.model.description),
+        "calibration": calibration_json(stored.model.require_calibration()),
         "shape": stored.grid.shape,
         "affine": stored.grid.affine.tolist(),
         "world_affine": prediction.volumes[0].grid.affine.tolist(),
@@ -90,9 +88,9 @@ def write_record(nodes: OwnedNodes, stored: Stored) -> None:
 def read(nodes: OwnedNodes) -> Stored:
     source = nodes.record.GetName()
     with parsing(source):
-        content = check_format(json.loads(nodes.record.GetText()), FORMAT, source)
-        description = Description.from_json(content["model"], source)
-        model = Model(Path(description.name), description, Calibration.from_json(content["calibration"], source))
+        content = current_scene_record(json.loads(nodes.record.GetText()), source)
+        description, calibration = model_from_json(content["model"], content["calibration"], (source, source))
+        model = Model(Path(description.name), description, calibration)
         grid, world = (Grid(tuple(content["shape"]), np.array(content[key])) for key in ("affine", "world_affine"))
         scores, classes = (_stack(nodes.get(role), grid) for role in ("scores", "classes"))
 
@@ -112,7 +110,7 @@ def read(nodes: OwnedNodes) -> Stored:
             return Stored(model, volumes[0], scans, grid)
         return Stored(
             model,
-            CinePrediction(volumes[0], volumes[1], cycle, content["height_cm"], content["weight_kg"]),
+            CinePrediction(tuple(volumes), cycle, content["height_cm"], content["weight_kg"]),
             scans,
             grid,
         )

@@ -10,7 +10,8 @@ from ConformalSegApp.scene.owned import OwnedNodes
 from ConformalSegLib.anatomy.codes import structure_codes
 from ConformalSegLib.description import Description
 from ConformalSegLib.reports import palette
-from ConformalSegLib.result import REVIEWED, Result
+from ConformalSegLib.reports.wording import AGREEMENT
+from ConformalSegLib.result import Result
 
 # Colour; then the opacity of the fill, of the outline and in 3D. They differ in more than hue.
 _LOOKS = {
@@ -22,8 +23,9 @@ _UNVOUCHED = ((179, 38, 30), 0.25, 1.0, 0.6)
 _HEAT = ((0.2, 0.0, 0.4), (0.65, 0.05, 0.65), (1.0, 0.35, 0.85))  # purples, which no mask uses
 
 
-def terminology(structure: str) -> str:
-    category, kind = map("^".join, structure_codes(structure))
+def terminology(model: Description, structure: str) -> str:
+    codes = structure_codes(model.anatomy, structure)
+    category, kind = (f"{code.scheme_designator}^{code.value}^{code.meaning}" for code in codes)
     contexts = "Segmentation category and type - DICOM master list", "Anatomic codes - DICOM master list"
     return f"{contexts[0]}~{category}~{kind}~^^~{contexts[1]}~^^~^^"
 
@@ -33,7 +35,7 @@ def mask_name(structure: str, kind: str, result: Result) -> str:
     name = f"{structure} {kinds[kind]}".strip()
     if not result.applicable:
         return _("{name}, NOT APPLICABLE").format(name=name)
-    return f"{name} ({_(REVIEWED)})" if kind != "estimate" and result.bounds_kind == REVIEWED else name
+    return f"{name} ({_(AGREEMENT)})" if kind != "estimate" and result.shows_agreement_only else name
 
 
 def edited_name(name: str) -> str:

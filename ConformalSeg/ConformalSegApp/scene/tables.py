@@ -11,6 +11,7 @@ from slicer.i18n import tr as _
 from ConformalSegApp.scene import style
 from ConformalSegApp.scene.owned import OwnedNodes
 from ConformalSegLib.io.tables import cell, columns_of
+from ConformalSegLib.reports import wording
 from ConformalSegLib.result import Result
 
 
@@ -38,7 +39,7 @@ def draw_intervals(nodes: OwnedNodes, result: Result) -> None:
         {"measurement": name, "value": each.value, "lower": each.lower, "upper": each.upper, "unit": each.unit}
         | {
             "confidence": result.confidence if result.applicable else None,
-            "bounds": result.bounds_kind,
+            "bounds": wording.bounds_kind(result),
             "status": status,
             "model": result.model.title,
         }

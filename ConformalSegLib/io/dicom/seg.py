@@ -9,11 +9,12 @@ from pydicom.sr.codedict import codes
 from pydicom.valuerep import DA, TM
 
 from ConformalSegLib import __version__
-from ConformalSegLib.anatomy.codes import Code, structure_codes
+from ConformalSegLib.anatomy.codes import structure_codes
 from ConformalSegLib.errors import InputError
 from ConformalSegLib.io.dicom.headers import read_header
-from ConformalSegLib.reports import palette
-from ConformalSegLib.result import Masks, Result, percent
+from ConformalSegLib.reports import palette, wording
+from ConformalSegLib.reports.wording import percent
+from ConformalSegLib.result import Masks, Result
 from ConformalSegLib.scan import Scan
 
 EQUIPMENT: dict[str, Any] = {
@@ -24,10 +25,6 @@ EQUIPMENT: dict[str, Any] = {
 # They must be present in what we write, if only empty, and anonymisers delete or garble them.
 COPIED = "PatientID PatientName PatientBirthDate PatientSex AccessionNumber StudyID StudyDate StudyTime".split()  # noqa: SIM905
 FIRST_SERIES = 9001
-
-
-def concept(code: Code) -> hd.sr.CodedConcept:
-    return hd.sr.CodedConcept(code[1], code[0], code[2])
 
 
 def _is_valid(keyword: str, value: Any) -> bool:
@@ -69,13 +66,15 @@ def segmentation(result: Result, masks: Masks, scan: Scan, images: list[Dataset]
     algorithm = hd.AlgorithmIdentificationSequence("ConformalSeg", codes.cid7162.ArtificialIntelligence, __version__)
     segments = []
     for index, (name, kind, _voxels, colour) in enumerate(layers, 1):
-        category, type_ = map(concept, structure_codes(name))
+        category, type_ = structure_codes(result.model.anatomy, name)
         display = hd.color.CIELabColor.from_rgb(*colour)
         segment = hd.seg.SegmentDescription(
             index, f"{name[:36]} {kind}", category, type_, "AUTOMATIC", algorithm, display_color=display
         )
-        promise = f"{result.bounds_name} at leniency {percent(result.leniency)}"
-        segment.SegmentDescription = promise if kind in ("lower", "upper") else (result.verdict or "Estimate")[:1024]
+        promise = f"{wording.bounds_name(result)} at leniency {percent(result.leniency)}"
+        segment.SegmentDescription = (
+            promise if kind in ("lower", "upper") else (wording.verdict(result) or "Estimate")[:1024]
+        )
         segments.append(segment)
 
     grid = scan.grid

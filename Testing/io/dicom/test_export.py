@@ -71,7 +71,9 @@ def admitting(model):
     patients = tuple(
         tuple(replace(record, outlier_score=1e9) for record in each) for each in model.calibration.patients
     )
-    return replace(model, calibration=replace(model.calibration, patients=patients))
+    return replace(
+        model, calibration=replace(model.calibration, scores=replace(model.calibration.scores, patients=patients))
+    )
 
 
 def test_a_real_cine_reads_back_the_same_and_has_no_error_of_ours(cardiac, sunnybrook, tmp_path):

@@ -1,4 +1,3 @@
-import json
 from dataclasses import replace
 
 import numpy as np
@@ -7,16 +6,16 @@ from mapie.regression import SplitConformalRegressor
 from sklearn.base import BaseEstimator, RegressorMixin
 
 from ConformalSegLib import InputError
-from ConformalSegLib.conformal.calibration import Calibration
-from ConformalSegLib.conformal.masks import DEFAULT_MASKS
-from ConformalSegLib.conformal.methods import Methods
-from ConformalSegLib.conformal.quantities import cine_quantities, quantities_of, volume_quantities
+from ConformalSegLib.anatomy.heart import HEART
+from ConformalSegLib.conformal.intervals import BY_DOUBT
+from ConformalSegLib.conformal.methods import INTERVAL_METHODS, Methods
 from ConformalSegLib.conformal.ranks import conformal_rank, exact
 from ConformalSegLib.conformal.records import Record
-from ConformalSegLib.conformal.volumes import CENTRED, SCALES, limits
+from ConformalSegLib.conformal.score_table import ScoreTable
 
 NAMES = ["RV", "MYO", "LV"]
-LV = volume_quantities(NAMES)[2]
+LV = HEART.volume_quantities(NAMES)[2]
+SCALES = ["doubt", "variance", "volume", "constant"]
 
 
 def record(random, phase=None, noise=1.0, rounded=False):
@@ -26,11 +25,11 @@ def record(random, phase=None, noise=1.0, rounded=False):
     if rounded:
         true, predicted, variance = true.round(-2), predicted.round(-2), variance * 0
     scores = noise * random.standard_normal((3, 1, 2)).astype(np.float32)
-    return Record(phase, predicted, variance, true, noise, {DEFAULT_MASKS: scores}, doubt_ml=variance / 2)
+    return Record(phase, predicted, variance, true, noise, {Methods.masks: scores}, doubt_ml=variance / 2)
 
 
-def calibration(patients, scale="variance", joint=()):
-    return Calibration("sha", tuple(patients), np.full(3, 100.0), {}, Methods(scale, joint=joint), (0,))
+def calibration(patients, scale="variance", joint=False):
+    return ScoreTable(tuple(patients), HEART, NAMES, np.full(3, 100.0), Methods(scale, joint=joint), (0,))
 
 
 def covered(patients, quantity, pick, confidence, scale="variance"):
@@ -54,13 +53,15 @@ class FirstColumn(RegressorMixin, BaseEstimator):
         return X[:, 0]
 
 
-@pytest.mark.parametrize("scale", [name for name in SCALES if name not in CENTRED])
+@pytest.mark.parametrize("scale", [name for name in SCALES if not INTERVAL_METHODS[name].centred])
 @pytest.mark.parametrize(("patients", "confidence"), [(30, 0.9), (30, 0.8), (47, 0.95), (100, 0.9)])
 def test_intervals_equal_mapies_on_the_same_scores(scale, patients, confidence):
     random = np.random.default_rng(patients)
     *seen, new = (record(random) for _ in range(patients + 1))
     ours = calibration([(each,) for each in seen], scale)
-    values, scales = np.array([ours.estimate(LV, [each]) for each in (*seen, new)]).T
+    values, scales = np.array(
+        [INTERVAL_METHODS[scale].estimate(LV, [each], ours.typical_ml) for each in (*seen, new)]
+    ).T
     scaled, truths = (values / scales)[:, None], np.array([each.true_ml[2] for each in seen]) / scales[:-1]
     mapie = SplitConformalRegressor(FirstColumn().fit(None, None), confidence, prefit=True).conformalize(
         scaled[:-1], truths
@@ -73,7 +74,7 @@ def test_intervals_equal_mapies_on_the_same_scores(scale, patients, confidence):
 def test_each_quantity_of_a_cine_covers_exactly_its_rank(scale):
     random = np.random.default_rng(0)
     patients = [(record(random, "ED"), record(random, "ES")) for _ in range(21)]
-    for quantity in cine_quantities(NAMES):
+    for quantity in HEART.pair_quantities(NAMES):
         assert covered(patients, quantity, list, 0.8, scale) == conformal_rank(20, exact(0.8)), quantity.name
 
 
@@ -94,7 +95,9 @@ def test_a_centred_interval_is_the_full_conformal_set_joined_to_the_estimate(pat
         centre = np.append(errors, candidate).mean()
         if abs(candidate - centre) <= np.sort(np.abs(errors - centre))[conformal_rank(patients, level) - 1]:
             kept.append(candidate)
-    assert limits(np.stack([errors, -errors], -1), level, True) == pytest.approx([max(kept), -min(kept)], abs=0.011)
+    assert BY_DOUBT.limits(np.stack([errors, -errors], -1), level, True) == pytest.approx(
+        [max(kept), -min(kept)], abs=0.011
+    )
 
 
 def test_centring_narrows_a_biased_models_interval_but_not_for_a_scan_of_unknown_phase():
@@ -115,7 +118,7 @@ def test_a_stated_phase_uses_its_own_scores_and_an_unknown_one_the_worst():
     ours, new = calibration(patients), record(random)
     widths = {phase: np.ptp(ours.interval(LV, [replace(new, phase=phase)], exact(0.9))) for phase in ("ED", "ES", None)}
     assert 3 * widths["ED"] < widths["ES"] <= widths[None]
-    assert (ours.mask_thresholds(None, exact(0.8), 0) > ours.mask_thresholds("ED", exact(0.8), 0)).all()
+    assert (ours.mask_limits(None, exact(0.8), 0) > ours.mask_limits("ED", exact(0.8), 0)).all()
 
 
 @pytest.mark.parametrize("phases", [(None,), ("ED", "ES")])
@@ -125,12 +128,12 @@ def test_joint_bounds_hold_together_for_exactly_their_rank(phases):
     intervals = masks = 0
     for new, scans in enumerate(patients):
         ours, true_ml = (
-            calibration(patients[:new] + patients[new + 1 :], joint=tuple(NAMES)),
+            calibration(patients[:new] + patients[new + 1 :], joint=True),
             np.array([s.true_ml for s in scans]),
         )
-        ends = {quantity: ours.interval(quantity, scans, level) for quantity in quantities_of(NAMES, len(phases))}
+        ends = {quantity: ours.interval(quantity, scans, level) for quantity in HEART.quantities(NAMES, phases)}
         intervals += all(lower <= quantity.value(true_ml) <= upper for quantity, (lower, upper) in ends.items())
-        masks += (scans[0].scores[DEFAULT_MASKS][:, 0] <= ours.mask_thresholds(phases[0], level, 0)).all()
+        masks += (scans[0].scores[Methods.masks][:, 0] <= ours.mask_limits(phases[0], level, 0)).all()
     assert intervals == masks == conformal_rank(20, level)
 
 
@@ -143,8 +146,8 @@ def test_a_patient_with_several_scans_gives_their_worst_score_once():
         ours.interval_scores(LV, [None]), alone.interval_scores(LV, [None]).reshape(10, 3, 2).max(1)
     )
     np.testing.assert_array_equal(
-        ours.threshold_scores(DEFAULT_MASKS, None),
-        alone.threshold_scores(DEFAULT_MASKS, None).reshape(10, 3, 3, 1, 2).max(1),
+        ours.mask_scores(None, 0),
+        alone.mask_scores(None, 0).reshape(10, 3, 3, 2).max(1),
     )
 
 
@@ -158,7 +161,7 @@ def test_a_patient_counts_once_and_only_for_phases_that_they_have():
 
 def test_gradients_match_the_formulas():
     volumes = np.array([[150.0, 110, 140], [70, 115, 55]])
-    for quantity in cine_quantities(NAMES):
+    for quantity in HEART.pair_quantities(NAMES):
         for index in quantity.inputs:
             step = np.zeros_like(volumes)
             step[index] = 1
@@ -167,14 +170,9 @@ def test_gradients_match_the_formulas():
 
 
 def test_a_leniency_between_the_stored_ones_takes_the_stricter(model):
-    ours = model.calibration
+    ours = model.calibration.scores
     stored = [ours.leniencies_per_mille[ours.leniency_index(each)] for each in (0, 0.0009, 0.05, 0.059, 0.29, 0.3)]
     assert stored == [0, 0, 50, 50, 290, 300]
     for leniency in (-0.01, 0.31, 5, float("nan")):
         with pytest.raises(InputError, match="leniency"):
             ours.leniency_index(leniency)
-
-
-def test_json_keeps_every_score(model):
-    again = Calibration.from_json(json.loads(json.dumps(model.calibration.to_json())), "copy")
-    assert again.to_json() == model.calibration.to_json()

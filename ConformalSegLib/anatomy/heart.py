@@ -1,0 +1,107 @@
+"""The heart in short-axis cine MRI: both ventricles and the LV myocardium, at end-diastole and end-systole."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ConformalSegLib.anatomy.plain import Anatomy
+from ConformalSegLib.anatomy.quantity import Quantity, ValueAndGradient
+from ConformalSegLib.errors import InputError
+
+if TYPE_CHECKING:
+    from pydicom.sr.coding import Code
+
+ED, ES = 0, 1  # places in a pair
+ACDC_LABELS = {"RV": 1, "MYO": 2, "LV": 3}
+MYOCARDIUM_G_PER_ML = 1.05
+FEW_FRAMES = 10
+
+
+def _stroke_volume(edv: float, esv: float) -> ValueAndGradient:
+    return edv - esv, (1, -1)
+
+
+def _ejection_fraction(edv: float, esv: float) -> ValueAndGradient:
+    if not edv:
+        return np.nan, (np.nan, np.nan)
+    return 100 * (edv - esv) / edv, (100 * esv / edv**2, -100 / edv)
+
+
+def _mass(volume_ml: float) -> ValueAndGradient:
+    return MYOCARDIUM_G_PER_ML * volume_ml, (MYOCARDIUM_G_PER_ML,)
+
+
+def _of_ventricle(name: str, structure: int) -> list[Quantity]:
+    full, emptied = (ED, structure), (ES, structure)
+    return [
+        Quantity(name, "EDV", "mL", (full,), follows_body_size=True),
+        Quantity(name, "ESV", "mL", (emptied,), follows_body_size=True),
+        Quantity(name, "SV", "mL", (full, emptied), _stroke_volume, lowest=-np.inf, follows_body_size=True),
+        Quantity(name, "EF", "%", (full, emptied), _ejection_fraction, lowest=-np.inf, highest=100),
+    ]
+
+
+@dataclass(frozen=True)
+class Heart(Anatomy):
+    def claims(self, structures: Sequence[str]) -> bool:
+        """One name is not enough: a brain has an LV too."""
+        return len(ACDC_LABELS.keys() & structures) >= 2
+
+    def main_structure(self, structures: Sequence[str]) -> str:
+        return "LV" if "LV" in structures else structures[0]
+
+    def pair_quantities(self, structures: Sequence[str]) -> list[Quantity]:
+        if "LV" not in structures:
+            return []
+        quantities = _of_ventricle("LV", structures.index("LV"))
+        if "RV" in structures:
+            quantities += _of_ventricle("RV", structures.index("RV"))
+        if "MYO" in structures:
+            note = f"LV mass is the myocardium at ED times {MYOCARDIUM_G_PER_ML} g/mL."
+            inputs = ((ED, structures.index("MYO")),)
+            quantities.append(Quantity("LV", "mass", "g", inputs, _mass, follows_body_size=True, note=note))
+        return quantities
+
+    def require_pairs(self, structures: Sequence[str], situation: str) -> None:
+        if "LV" not in structures:
+            raise InputError(f"{situation}, but this model has no structure named LV. Give it one volume at a time.")
+
+    def pair_objections(self, structures: Sequence[str], volumes_ml: np.ndarray) -> list[str]:
+        lv_ml = volumes_ml[:, structures.index("LV")]
+        return ["Its LV is no smaller at ES than at ED: the two may be swapped."] if lv_ml[ES] >= lv_ml[ED] else []
+
+    def cycle_cautions(self, volumes_ml: np.ndarray) -> list[str]:
+        if len(volumes_ml) < FEW_FRAMES:
+            return [f"The cine has only {len(volumes_ml)} frames, which may miss the true ED and ES."]
+        return []
+
+    def structure_codes(self) -> Mapping[str, tuple[Code, Code]]:
+        from pydicom.sr.coding import Code
+
+        category = Code("123037004", "SCT", "Anatomical Structure")
+        return {
+            "lv": (category, Code("87878005", "SCT", "Left ventricle")),
+            "rv": (category, Code("53085002", "SCT", "Right ventricle")),
+            "myo": (category, Code("49848007", "SCT", "Myocardium of left ventricle")),
+        }
+
+    def measurement_codes(self) -> Mapping[str, Code]:
+        from pydicom.sr.coding import Code
+
+        return {
+            "SV": Code("90096001", "SCT", "Stroke Volume"),
+            "LV_EDV": Code("8821-1", "LN", "Left Ventricular ED Volume"),
+            "LV_ESV": Code("8823-7", "LN", "Left Ventricular ES Volume"),
+            "LV_EF": Code("8811-2", "LN", "Left Ventricular Ejection Fraction"),
+            "LV_mass": Code("18087-7", "LN", "Left Ventricle Mass"),
+            "RV_EDV": Code("8822-9", "LN", "Right Ventricular ED Volume"),
+            "RV_ESV": Code("8824-5", "LN", "Right Ventricular ES Volume"),
+            "RV_EF": Code("8818-7", "LN", "Right Ventricular Ejection Fraction"),
+        }
+
+
+HEART = Heart("heart", phases=("ED", "ES"), phase_titles=("End-diastole", "End-systole"))

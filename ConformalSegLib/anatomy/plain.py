@@ -1,0 +1,87 @@
+"""Structures of which nothing is known but their names. Every other anatomy builds on this one."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ConformalSegLib.anatomy.quantity import Quantity
+from ConformalSegLib.errors import InputError
+
+if TYPE_CHECKING:
+    from pydicom.sr.coding import Code
+
+
+@dataclass(frozen=True)
+class Anatomy:
+    """All that is particular to an organ. `structures` are always the names of a model's structures, in order.
+
+    Attributes:
+        name: As `model.json` and `--anatomy` give it.
+        phases: None, or the short names of the two states that are measured together, such as full and empty.
+        phase_titles: The same, written out.
+    """
+
+    name: str
+    phases: tuple[str, ...] = ()
+    phase_titles: tuple[str, ...] = ()
+
+    @property
+    def pair_title(self) -> str:
+        return " and ".join(self.phases)
+
+    def claims(self, structures: Sequence[str]) -> bool:
+        """Whether these names alone show that a model is of this anatomy."""
+        return False
+
+    def main_structure(self, structures: Sequence[str]) -> str:
+        """The one that is shown first, and by which a cine's frames are chosen."""
+        return structures[0]
+
+    def volume_quantities(self, structures: Sequence[str]) -> list[Quantity]:
+        """What is measured on one scan. The structures' own volumes come first."""
+        return [Quantity(name, "volume", "mL", ((0, index),)) for index, name in enumerate(structures)]
+
+    def pair_quantities(self, structures: Sequence[str]) -> list[Quantity]:
+        """What is measured on a scan of each phase."""
+        return []
+
+    def quantities(self, structures: Sequence[str], phases: Sequence[str | None]) -> list[Quantity]:
+        """What is measured on scans of these phases: one scan, or a pair."""
+        return self.pair_quantities(structures) if len(phases) > 1 else self.volume_quantities(structures)
+
+    def require_pairs(self, structures: Sequence[str], situation: str) -> None:
+        """Refuse a cine or a pair of scans, if nothing is measured on one."""
+        if not self.pair_quantities(structures):
+            raise InputError(f"{situation}, but this model measures single volumes. Give it one volume at a time.")
+
+    def pair_objections(self, structures: Sequence[str], volumes_ml: np.ndarray) -> list[str]:
+        """Why volumes [phase, structure] cannot be a true pair; empty if they can."""
+        return []
+
+    def choose_frames(self, structures: Sequence[str], volumes_ml: np.ndarray) -> tuple[int, int]:
+        """From volumes [frame, structure], each phase's frame, counted from 1: the fullest and the emptiest."""
+        curve = volumes_ml[:, structures.index(self.main_structure(structures))]
+        where_found = np.where(curve > 0, curve, np.inf)  # an empty frame is a failure, and no phase
+        return int(curve.argmax()) + 1, int(where_found.argmin()) + 1
+
+    def cycle_cautions(self, volumes_ml: np.ndarray) -> list[str]:
+        """What a reader should know of a cine with these volumes [frame, structure]."""
+        return []
+
+    def structure_codes(self) -> Mapping[str, tuple[Code, Code]]:
+        """The category and the type of each known structure, by its name in lower case.
+
+        Import pydicom inside this method and the next: predicting and training run without it.
+        """
+        return {}
+
+    def measurement_codes(self) -> Mapping[str, Code]:
+        """By a quantity's name, or by its kind."""
+        return {}
+
+
+PLAIN = Anatomy("plain")

@@ -1,0 +1,101 @@
+"""How often a model's bounds held new labels. The monitor, the panel and `evaluate` all count here."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import partial
+
+from ConformalSegLib.calibrating.entries import Entry, by_patient
+from ConformalSegLib.conformal.monitor import falls_short
+from ConformalSegLib.conformal.ranks import exact
+from ConformalSegLib.conformal.score_table import Example, Patient, Phases, ScoreTable
+from ConformalSegLib.model import Model
+from ConformalSegLib.reports.wording import with_phase
+
+
+@dataclass(frozen=True)
+class Tally:
+    """How one kind of bound has fared."""
+
+    name: str
+    covered: int
+    patients: int
+    shortfall: bool
+
+
+@dataclass(frozen=True)
+class _Statement:
+    title: str
+    phases: Phases
+    is_given: Callable[[Fraction], bool]  # at this confidence
+    holds: Callable[[Example, Fraction], bool]
+
+
+def monitorable_records(model: Model, entries: Sequence[Entry]) -> list[Patient]:
+    """Each patient's scans that test the model's calibration.
+
+    Left out are its own patients, labels of the other origin, and scans that got no bounds.
+    """
+    domain, calibration = model.description.domain, model.require_calibration()
+
+    def tests_it(entry: Entry) -> bool:
+        record = entry.record
+        refused = domain.objections(entry.geometry, record.volume_ml, record.outlier_score, calibration)
+        return entry.origin == calibration.origin and calibration.methods.can_use(record) and not refused
+
+    unseen = [each for each in by_patient(entries) if not any(entry.fingerprint in calibration.scans for entry in each)]
+    return [tuple(entry.record for entry in patient if tests_it(entry)) for patient in unseen]
+
+
+def coverage(model: Model, entries: Sequence[Entry], confidence: float, leniency: float | None = None) -> list[Tally]:
+    """A tally for each interval that these labels test. With a leniency, also for each structure's masks."""
+    scores, level = model.require_calibration().scores, exact(confidence)
+    patients, statements, tallies = monitorable_records(model, entries), list(_statements(scores, leniency)), []
+    for statement in statements:
+        tested = [examples for patient in patients if (examples := _examples(scores, patient, statement.phases))]
+        if tested and len(statement.phases) == 1:
+            model.check(confidence, 0, statement.phases[0])
+        if tested and statement.is_given(level):
+            covered = sum(all(statement.holds(example, level) for example in examples) for examples in tested)
+            shortfall = falls_short(covered, len(tested), scores.count(statement.phases), level, len(statements))
+            tallies.append(Tally(statement.title, covered, len(tested), shortfall))
+    return tallies
+
+
+def coverage_text(tallies: Sequence[Tally]) -> str:
+    if not tallies:
+        return "Nothing to count yet. It takes new patients, with scans that got an interval."
+    lines = [
+        f"{each.name}: covered {each.covered} of {each.patients}" + (", TOO FEW" if each.shortfall else "")
+        for each in tallies
+    ]
+    if any(each.shortfall for each in tallies):
+        lines.append("That is too few to be chance. Do not rely on these intervals: calibrate on your site's cases.")
+    return "\n".join(lines)
+
+
+def _examples(scores: ScoreTable, patient: Patient, phases: Phases) -> list[Example]:
+    """A scan that states its phase got that phase's bounds, and so does not test those for a scan that states none."""
+    if scores.phased and not any(phases):
+        return [(record,) for record in patient if record.phase is None]
+    return scores.examples_of(patient, phases)
+
+
+def _statements(scores: ScoreTable, leniency: float | None) -> Iterator[_Statement]:
+    """Of a pair, only what is derived from both scans: the rest is counted with its own scan."""
+    for phases in scores.situations:
+        phase = phases[0] if len(phases) == 1 else None
+        for quantity in scores.quantities(phases):
+            if len(phases) == 1 or quantity.is_derived:
+                is_given, holds = partial(scores.gives_intervals, phases), partial(scores.covers, quantity)
+                yield _Statement(with_phase(quantity.title, phase), phases, is_given, holds)
+        if leniency is not None and len(phases) == 1:
+            for structure, name in enumerate(scores.structures):
+                is_given, holds = partial(scores.gives_masks, phases), partial(_masks_hold, scores, structure, leniency)
+                yield _Statement(with_phase(f"{name} masks", phase), phases, is_given, holds)
+
+
+def _masks_hold(scores: ScoreTable, structure: int, leniency: float, example: Example, confidence: Fraction) -> bool:
+    (record,) = example
+    held = scores.mask_score(record, leniency) <= scores.mask_limits(record.phase, confidence, leniency)
+    return bool(held[structure].all())

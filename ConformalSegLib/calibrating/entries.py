@@ -1,0 +1,75 @@
+"""One labelled scan, scored: what calibrating, monitoring and a site's own set are all made of."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ConformalSegLib.basics.overlap import confusion
+from ConformalSegLib.conformal.calibration import Calibration
+from ConformalSegLib.conformal.geometry import GEOMETRY, geometry_of
+from ConformalSegLib.conformal.methods import Methods, record_of
+from ConformalSegLib.conformal.records import Record
+from ConformalSegLib.conformal.score_table import ScoreTable
+from ConformalSegLib.description import Description
+from ConformalSegLib.prediction import Prediction
+from ConformalSegLib.scan import Scan
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    patient: str
+    origin: str  # of the label: "independent", or "corrected" from the model's own estimate
+    fingerprint: str
+    geometry: dict[str, list[float]]
+    confusion: np.ndarray
+    record: Record
+
+    @classmethod
+    def of(
+        cls, patient: str, origin: str, scan: Scan, prediction: Prediction, truth: np.ndarray, model: Description
+    ) -> "Entry":
+        counts = confusion(truth, prediction.classes, len(model.structures))
+        record = record_of(prediction, truth, model.domain.outlier_score(prediction))
+        return cls(patient, origin, scan.fingerprint, geometry_of(scan.grid), counts, record)
+
+    def to_json(self) -> dict[str, Any]:
+        return vars(self) | {"confusion": self.confusion.tolist(), "record": self.record.to_json()}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Entry":
+        counts, record = np.array(stored["confusion"]), Record.from_json(stored["record"])
+        return cls(stored["patient"], stored["origin"], stored["fingerprint"], stored["geometry"], counts, record)
+
+
+def by_patient(entries: Sequence[Entry]) -> list[list[Entry]]:
+    """In the order of a hash, so that a row's place does not tell whose it is."""
+    patients: dict[str, list[Entry]] = {}
+    for entry in sorted(entries, key=lambda entry: entry.fingerprint):
+        patients.setdefault(entry.patient, []).append(entry)
+    return list(patients.values())
+
+
+def score_table(entries: Sequence[Entry], model: Description, methods: Methods) -> ScoreTable:
+    patients = tuple(tuple(entry.record for entry in patient) for patient in by_patient(entries))
+    return ScoreTable(patients, model.anatomy, model.structure_names, model.domain.typical_ml, methods)
+
+
+def calibration_from(entries: Sequence[Entry], model: Description, methods: Methods) -> Calibration:
+    """It keeps only the scores of its own methods."""
+    (origin,) = {entry.origin for entry in entries}
+
+    def trimmed(entry: Entry) -> Entry:
+        scores = {
+            name: each for name, each in entry.record.scores.items() if name in (methods.intervals, methods.masks)
+        }
+        return replace(entry, record=replace(entry.record, scores=scores))
+
+    return Calibration(
+        model.sha256,
+        score_table(list(map(trimmed, entries)), model, methods),
+        typical_geometry={name: float(np.median([entry.geometry[name] for entry in entries])) for name in GEOMETRY},
+        origin=origin,
+        scans=frozenset(entry.fingerprint for entry in entries),
+    )

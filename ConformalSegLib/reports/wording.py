@@ -1,0 +1,114 @@
+"""A result in words. The console, the panel, the report and the DICOM export all say the same."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from ConformalSegLib.anatomy.centiles import weeks_text
+
+if TYPE_CHECKING:
+    from ConformalSegLib.result import Findings, Result
+
+AGREEMENT = "agreement with your reviewers"
+INTERVAL_PROMISE = (
+    "The interval holds {reference} value for at least {confidence} of patients like those it was calibrated on."
+)
+MASK_PROMISE = (
+    "For at least {confidence} of such patients, the upper mask misses at most {leniency} of {reference} "
+    "segmentation, and the lower mask goes beyond it by at most {leniency}."
+)
+JOINT_NOTE = "The intervals hold all at once, and so do the masks of all structures in one volume."
+CORRECTED_LABELS_NOTE = (
+    f"These bounds show {AGREEMENT}, who corrected this model's estimate. They do not bound its true error."
+)
+EXTERNAL_NOTE = (
+    "Another tool made this estimate. The bounds hold only for the tool, version and kind of scan that were "
+    "calibrated, and the image's appearance was not checked."
+)
+REMEDY = (
+    "Check that it is the right scan with the right spacing. "
+    "To get bounds for scans of this kind, calibrate the model on your own site's cases."
+)
+SYNTHETIC = "This model is synthetic: it knows generated phantoms only, and says nothing about patients."
+DISCLAIMER = "Research software, not a medical device."
+
+
+def percent(share: float) -> str:
+    return f"{100 * share:.4g}%"
+
+
+def with_phase(name: str, phase: str | None) -> str:
+    return f"{name} {phase}" if phase else name
+
+
+def verdict(findings: Findings) -> str:
+    """Why the scan is not applicable; empty if it is."""
+    if findings.applicable:
+        return ""
+    return f"Not applicable: this estimate has no guarantee. {' '.join(findings.objections)} {REMEDY}"
+
+
+def bounds_kind(findings: Findings) -> str:
+    return AGREEMENT if findings.shows_agreement_only else "interval"
+
+
+def bounds_name(findings: Findings) -> str:
+    """Such as "90% interval"."""
+    return f"{percent(findings.confidence)} {bounds_kind(findings)}"
+
+
+def promise_terms(result: Result) -> dict[str, str]:
+    """What fills the gaps in INTERVAL_PROMISE and MASK_PROMISE."""
+    if result.shows_agreement_only:
+        reference = "your reviewers' corrected"
+    else:
+        reference = "the phantom's true" if result.model.data.synthetic else "an expert's"
+    return {"confidence": percent(result.confidence), "leniency": percent(result.leniency), "reference": reference}
+
+
+def assessment(result: Result) -> str:
+    """The category, with its reason and source; empty without a normal range."""
+    normal, category = result.normal, result.category
+    if normal is None or category is None:
+        return ""
+    place = {"low": "lies below", "normal": "lies within", "high": "lies above", "indeterminate": "crosses a limit of"}
+    reason = f"the {bounds_name(result)} {place[category]}"
+    if not result.applicable or result.shows_agreement_only:
+        reason = "there is no interval to compare with"
+    return (
+        f"{category.capitalize()} for {weeks_text(normal.weeks)} weeks: {reason} the range of "
+        f"{normal.low_ml:.5g} to {normal.high_ml:.5g} mL. Source: {normal.source}"
+    )
+
+
+def conventions(result: Result) -> list[str]:
+    """What a reader must know to compare these numbers with others."""
+    model = result.model
+    texts = [
+        SYNTHETIC if model.data.synthetic else "",
+        model.data.convention,
+        CORRECTED_LABELS_NOTE if result.shows_agreement_only else "",
+        EXTERNAL_NOTE if model.external_kind else "",
+        JOINT_NOTE if result.calibration.methods.joint and result.applicable else "",
+    ]
+    for masks in result.masks:
+        for name, (inwards, outwards) in masks.margins_mm.items():
+            title = with_phase(name, masks.prediction.phase)
+            texts.append(f"The masks of {title} lie {inwards:.3g} mm inside and {outwards:.3g} mm outside it.")
+    if cycle := result.cycle:
+        frames = [f"{phase} is frame {n} (chosen by the {cycle.chosen_by[phase]})" for phase, n in cycle.frames.items()]
+        texts.append(f"{' and '.join(frames)}. The bounds are about these two frames, not about their choice.")
+    texts += dict.fromkeys(measurement.quantity.note for measurement in result.measurements.values())
+    if result.body_surface_m2:
+        texts.append(f"Indexed to a body surface area of {result.body_surface_m2:.2f} m2, by Mosteller's formula.")
+    return [text for text in texts if text]
+
+
+def summary(result: Result) -> str:
+    """A line for each measurement, then all that qualifies them."""
+    lines = []
+    for measurement in result.measurements.values():
+        value, lower, upper = measurement.rounded()
+        interval = f"{bounds_name(result)} {lower} to {upper}" if lower else "not applicable"
+        lines.append(f"{measurement.quantity.title} {value} {measurement.unit}, {interval}")
+    return "\n".join(filter(None, [*lines, assessment(result), *result.warnings, *conventions(result)]))
