@@ -25,6 +25,7 @@ class Case:
     prediction: Path | None = None  # another tool's
     origin: str = INDEPENDENT  # of the label
     columns: Mapping[str, str] = field(default_factory=dict, compare=False)  # what else the list says
+    drawn: tuple[str, ...] = ()  # the structures that its label draws, where the list says so
 
     def __str__(self) -> str:
         return f"{self.patient} {self.phase}" if self.phase else self.patient

@@ -1,5 +1,6 @@
 """A case list in CSV."""
 
+import re
 from pathlib import Path
 
 from ConformalSegLib.anatomy import phase_named
@@ -9,7 +10,7 @@ from ConformalSegLib.errors import InputError
 from ConformalSegLib.io.tables import number, read_table
 
 REQUIRED = ("patient", "image")
-ABOUT_THE_SCAN = ("phase", "label", "split", "prediction", "origin")
+ABOUT_THE_SCAN = ("phase", "label", "split", "prediction", "origin", "labelled")
 ABOUT_THE_PATIENT = ("height_cm", "weight_kg", GESTATIONAL_AGE)
 
 
@@ -33,6 +34,7 @@ def _case(cells: dict[str, str], folder: Path) -> Case:
         _path(cells["prediction"], folder) if cells.get("prediction") else None,
         _word(cells, "origin", ORIGINS) if "origin" in cells and cells.get("label") else INDEPENDENT,
         {name: text for name, text in cells.items() if name and name not in REQUIRED + ABOUT_THE_SCAN},
+        drawn=tuple(re.findall(r"\w[\w-]*", cells.get("labelled", ""))),
     )
 
 
