@@ -137,6 +137,13 @@ def test_a_crash_during_a_run_is_not_blamed_on_memory(ui, apply, reading, volume
     assert "crashed with exit code 139: Segmentation fault" in ui.errorLabel.text
 
 
+def test_the_launchers_remark_on_a_killed_interpreter_is_not_taken_for_the_cause(widget):
+    from ConformalSegApp.runtime.failures import of_worker
+
+    log = "error: [/opt/Slicer/bin/python-real] exit abnormally - Report the problem.\n"
+    assert "perhaps out of memory" in of_worker(log, 1, was_ready=True)
+
+
 def test_a_python_that_cannot_be_run_is_named(ui, apply, volume, worker, tmp_path, monkeypatch):
     (launcher := tmp_path / "PythonSlicer").write_text("#!/no/such/interpreter\n")
     launcher.chmod(0o755)
