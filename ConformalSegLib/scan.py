@@ -113,6 +113,7 @@ class Scan:
     dicom_files: tuple[tuple[StoredFile, ...], ...] = ()  # [frame][slice], for an export to refer to
     acquisition: Acquisition = Acquisition()
     notes: tuple[str, ...] = ()  # what the reader chose or left out; every result repeats them
+    faults: tuple[str, ...] = ()  # what its headers show to be missing; such a scan gets no bounds
     sex: str | None = None  # one of SEXES
     age_years: float | None = None  # on the day of the study
     heart_rate_bpm: float | None = None
