@@ -1,6 +1,7 @@
 """MRI segmentation with conformal volume intervals and masks. Research software, not a medical device."""
 
 from ConformalSegLib.cohort import batch
+from ConformalSegLib.drafting.clicks import Clicks
 from ConformalSegLib.errors import InputError
 from ConformalSegLib.io.case_lists import read_cases
 from ConformalSegLib.io.centile_table import read_centiles
@@ -15,6 +16,7 @@ __version__ = "0.2.0"
 
 __all__ = [
     "CinePrediction",
+    "Clicks",
     "Grid",
     "InputError",
     "Measurement",

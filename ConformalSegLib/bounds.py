@@ -96,8 +96,8 @@ def findings_of(
 
 
 def require_support(scores: ScoreTable, phases: Phases, confidence: float) -> None:
-    """Refuse a confidence at which there are no intervals."""
-    if scores.gives_intervals(phases, exact(confidence)):
+    """Refuse a confidence at which there are no intervals. A draft that is not yet calibrated promises none."""
+    if scores.gives_intervals(phases, exact(confidence)) or not scores.patients:
         return
     patients, highest = scores.count(phases), scores.highest_percent(phases)
     needed = patients_needed(exact(confidence), scores.methods.interval_method.sides)

@@ -64,6 +64,20 @@ class ExternalSettings:
 
 
 @dataclass(frozen=True)
+class DraftSettings:
+    """In place of a network: a draft from the reader's clicks."""
+
+    draft: str = "bright-pools"  # names the method with all its constants, since calibrations rest on them
+
+    def __post_init__(self) -> None:
+        if self.draft != DraftSettings.draft:
+            raise InputError(f"This release has no draft named {self.draft!r}. Update ConformalSeg.")
+
+
+AnySettings = Settings | ExternalSettings | DraftSettings
+
+
+@dataclass(frozen=True)
 class TrainingData:
     credit: str = "not stated"
     convention: str = ""  # how its labels were drawn
@@ -108,7 +122,7 @@ class Description:
     training: TrainingRun | None
     _predictor: Mapping[str, Any] = field(repr=False)
     structures: tuple[Structure, ...] = field(init=False)
-    settings: Settings | ExternalSettings = field(init=False)
+    settings: AnySettings = field(init=False)
     domain: Domain = field(init=False)
     weights_sha256: str | None = field(init=False)
 
@@ -129,7 +143,7 @@ class Description:
         name: str,
         anatomy: Anatomy,
         structures: Sequence[Structure],
-        settings: Settings | ExternalSettings,
+        settings: AnySettings,
         domain: Domain,
         *,
         data: TrainingData,
@@ -187,11 +201,22 @@ class Description:
 
     @property
     def external_kind(self) -> str | None:
-        """The kind of another tool's prediction that it needs; None if it has a network."""
+        """The kind of another tool's prediction that it needs; None if it makes its own."""
         return self.settings.kind if isinstance(self.settings, ExternalSettings) else None
 
     @property
+    def takes_clicks(self) -> bool:
+        """Whether it drafts from a reader's clicks, in place of a network."""
+        return isinstance(self.settings, DraftSettings)
+
+    @property
+    def has_network(self) -> bool:
+        return isinstance(self.settings, Settings)
+
+    @property
     def network(self) -> Settings:
+        if isinstance(self.settings, DraftSettings):
+            raise InputError(f"{self.name} has no network: it drafts from a reader's clicks.")
         if isinstance(self.settings, ExternalSettings):
             raise InputError(f"{self.name} has no network: it only puts bounds on another tool's predictions.")
         return self.settings
@@ -216,13 +241,13 @@ class Description:
         return np.array(labels, np.min_scalar_type(max(labels)))[classes]
 
 
-def _settings_json(settings: Settings | ExternalSettings) -> dict[str, Any]:
+def _settings_json(settings: AnySettings) -> dict[str, Any]:
     if isinstance(settings, ExternalSettings):
         return {"outside": settings.kind, "values": settings.values, "other_labels": settings.other_labels}
     return asdict(settings)
 
 
-def _settings_from_json(stored: Mapping[str, Any]) -> Settings | ExternalSettings:
+def _settings_from_json(stored: Mapping[str, Any]) -> AnySettings:
     if "outside" in stored:
         return ExternalSettings(stored["outside"], stored["values"], stored["other_labels"])
-    return Settings(**stored)
+    return DraftSettings(**stored) if "draft" in stored else Settings(**stored)

@@ -13,7 +13,10 @@ from ConformalSegLib.basics.files import parsing, read_json
 from ConformalSegLib.basics.progress import Progress, unwatched
 from ConformalSegLib.bounds import bounds, require_support
 from ConformalSegLib.conformal.calibration import Calibration
+from ConformalSegLib.conformal.methods import Methods
+from ConformalSegLib.conformal.score_table import ScoreTable
 from ConformalSegLib.description import CALIBRATION, DESCRIPTION, WEIGHTS, Description
+from ConformalSegLib.drafting.predictor import DraftPredictor
 from ConformalSegLib.errors import InputError
 from ConformalSegLib.inference import cine
 from ConformalSegLib.inference.external import ExternalPredictor
@@ -24,7 +27,7 @@ from ConformalSegLib.result import Result
 from ConformalSegLib.scan import Scan
 
 BUNDLED = Path(__file__).parent / "bundled"
-DEFAULT_MODEL = "cardiac-cine"
+DEFAULT_MODEL, DRAFT_MODEL = "cardiac-cine", "fluid-draft"
 DEFAULT_CONFIDENCE, DEFAULT_LENIENCY = 0.9, 0.05
 MAX_WEIGHTS_BYTES = 1_000_000_000
 
@@ -105,7 +108,7 @@ class Model:
 
     @cached_property
     def predictor(self) -> Predictor:
-        return self.make_predictor(self)
+        return DraftPredictor(self.description.sha256) if self.description.takes_clicks else self.make_predictor(self)
 
     def predict(
         self,
@@ -119,7 +122,7 @@ class Model:
         """Segment a volume or a cine. This is the costly step.
 
         Args:
-            scan: As `read_scan` gives it.
+            scan: As `read_scan` gives it. For a draft, add the clicks with `Scan.with_clicks`.
             phase: Which of the anatomy's phases a single volume shows. Stating it narrows the bounds.
             outside: Another tool's prediction for the scan, which a model without a network needs.
             progress: Is told the share of the work that is done.
@@ -168,7 +171,7 @@ class Model:
             raise InputError(f"{name} puts bounds on another tool's {kind}. Give its prediction for each scan.")
         if given and not kind:
             raise InputError(
-                f"{name} was calibrated for its own network, so its bounds do not hold for another tool's prediction. "
+                f"{name} makes its own estimates, so its bounds do not hold for another tool's prediction. "
                 "Calibrate on a case list with a prediction column, and use that model."
             )
 
@@ -201,6 +204,11 @@ class Model:
         require_support(scores, anatomy.phases if cine else [phase_named(phase, anatomy)], confidence)
 
     def require_calibration(self) -> Calibration:
+        """A draft is of use without bounds, so until it is calibrated it has a calibration without patients."""
+        about = self.description
+        if self.calibration is None and about.takes_clicks:
+            no_scores = ScoreTable((), about.anatomy, about.structure_names, about.domain.typical_ml, Methods())
+            return Calibration(about.sha256, no_scores, typical_geometry={})
         if self.calibration is None:
             raise InputError(
                 f"The model {self.description.name} is not calibrated, so it has no bounds to give. "

@@ -10,6 +10,7 @@ import numpy as np
 
 from ConformalSegLib.basics.files import check_format, parsing
 from ConformalSegLib.basics.progress import Progress
+from ConformalSegLib.drafting.clicks import Clicks
 from ConformalSegLib.scan import Acquisition, Grid, Scan
 
 FORMAT = 1
@@ -37,6 +38,7 @@ class Prediction:
     phase: str | None = None
     notes: tuple[str, ...] = ()
     acquisition: Acquisition = Acquisition()  # noqa: RUF009 (it is frozen)
+    clicks: Clicks | None = None  # that it was drafted from
 
     def __post_init__(self) -> None:
         structures = len(self.log_odds)
@@ -99,6 +101,7 @@ class Prediction:
             "phase": self.phase,
             "notes": list(self.notes),
             "acquisition": asdict(self.acquisition),
+            "clicks": self.clicks and asdict(self.clicks),
         }
 
     @classmethod
@@ -118,6 +121,7 @@ class Prediction:
             phase=summary["phase"],
             notes=tuple(summary["notes"]),
             acquisition=Acquisition(**summary.get("acquisition", {})),
+            clicks=Clicks(**summary["clicks"]) if summary.get("clicks") else None,
         )
 
     def save(self, path: Path, compact: bool = False) -> None:

@@ -107,6 +107,11 @@ class Findings:
         return not self.objections
 
     @property
+    def is_draft(self) -> bool:
+        """Whether it comes from a reader's clicks alone, with no calibration to put bounds on it."""
+        return not self.calibration.patients
+
+    @property
     def warnings(self) -> list[str]:
         """Why the scan is not applicable, if so; then the cautions."""
         return [text for text in (wording.verdict(self), *self.cautions) if text]
@@ -143,7 +148,13 @@ class Result(Findings):
         if self.normal is None:
             return None
         volume = next(iter(self.measurements.values()))
-        return self.normal.category(None if self.shows_agreement_only else volume.lower, volume.upper)
+        category = self.normal.category(None if self.shows_agreement_only else volume.lower, volume.upper)
+        return "indeterminate" if self.reaches_edge and category != "high" else category
+
+    @property
+    def reaches_edge(self) -> bool:
+        """Whether the estimate touches the edge of the scan, so that the whole volume may be larger."""
+        return any(masks.segmentation.take((0, -1), axis).any() for masks in self.masks for axis in range(3))
 
     def __str__(self) -> str:
         return wording.summary(self)

@@ -12,6 +12,7 @@ from typing import IO, Any, Literal, Protocol
 import numpy as np
 
 from ConformalSegLib.basics.layout import Layout
+from ConformalSegLib.drafting.clicks import Clicks
 from ConformalSegLib.errors import InputError
 
 MAX_VOLUME_VOXELS = 512 * 512 * 320
@@ -118,6 +119,7 @@ class Scan:
     age_years: float | None = None  # on the day of the study
     heart_rate_bpm: float | None = None
     study_date: str | None = None  # such as 2024-03-31
+    clicks: Clicks | None = None  # the reader's, which a draft needs
 
     def __post_init__(self) -> None:
         if self.voxels.ndim == 4 and len(self.voxels) == 1:
@@ -157,6 +159,10 @@ class Scan:
         given = {"height_cm": height_cm, "weight_kg": weight_kg, "sex": sex, "age_years": age_years}
         known: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
         return replace(self, **known) if known else self
+
+    def with_clicks(self, clicks: Clicks | None) -> Scan:
+        """The scan with a reader's clicks on it, for a model that drafts from them."""
+        return replace(self, clicks=clicks) if clicks else self
 
     def frame(self, index: int) -> Scan:
         return replace(

@@ -1,12 +1,18 @@
 """A simulated reader, who clicks on phantoms."""
 
+import functools
+
 import numpy as np
 from scipy import ndimage
 
 from ConformalSegLib.drafting.clicks import Clicks
 from ConformalSegLib.drafting.fluid import draft_fluid
+from ConformalSegLib.io.click_files import write_clicks
+from ConformalSegLib.io.images import write_image
+from ConformalSegLib.phantom import make_phantom
 
 NOTICED_MM = 6  # a mistake is clicked on if a disc of this radius fits into it
+PREGNANCY = (14, 56, 52), (14, 5, 5)  # shape and spacing of a phantom that is drafted quickly
 
 
 def depth_mm(mask, grid):
@@ -30,3 +36,23 @@ def simulated_clicks(scan, fluid, seed, most=5):
         if len(clicks) == most:
             return clicks
         draft = draft_fluid(scan, clicks).log_odds > 0
+
+
+@functools.cache
+def clicked_phantom(seed):
+    """A coarse, lifelike phantom with one click on it, and its true fluid."""
+    scan, fluid = make_phantom(seed, *PREGNANCY, lifelike=True)
+    return scan.with_clicks(simulated_clicks(scan, fluid, seed, most=1)), fluid
+
+
+def clicked_cases(folder, seeds):
+    """A case list of such phantoms."""
+    rows = ["patient,image,label,clicks"]
+    for seed in seeds:
+        scan, fluid = clicked_phantom(seed)
+        write_image(folder / f"{seed}.nii", scan.voxels, scan.grid)
+        write_image(folder / f"{seed}_label.nii", fluid, scan.grid)
+        write_clicks(folder / f"{seed}.mrk.json", scan.clicks)
+        rows.append(f"{seed},{seed}.nii,{seed}_label.nii,{seed}.mrk.json")
+    (folder / "cases.csv").write_text("\n".join(rows))
+    return folder / "cases.csv"

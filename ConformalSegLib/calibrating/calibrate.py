@@ -148,7 +148,7 @@ def write_calibrated(model: Model, entries: Sequence[Entry], out: Path, methods:
     if check_target(model, out):
         write(out, about)
     else:
-        if not about.domain.geometry:  # a new model for another tool, which has no training scans to go by
+        if about.external_kind and not about.domain.geometry:  # a new model, which has no training scans to go by
             # Two tools that are calibrated on the same scans must not pass for one predictor.
             predictions = sha256_of(sorted(entry.record.volume_ml.tolist() for entry in entries))
             domain = about.domain.spanning([entry.geometry for entry in entries])
@@ -165,7 +165,7 @@ def _check_overlap(counts: np.ndarray, about: Description) -> None:
     for number, dice in enumerate(dice_of(counts), 1):
         if dice < LEAST_DICE:
             found = f" What they call {names[number]} is mostly {names[counts[number].argmax()]} to the model."
-            option = "--labels" if about.weights_sha256 else "--prediction-labels"
+            option = "--prediction-labels" if about.external_kind else "--labels"
             raise InputError(
                 f"The labels barely overlap the model's {names[number]} (Dice {dice:.2f})."
                 f"{found if counts[number].any() else ''} If the two number the structures differently, say how with "

@@ -26,6 +26,7 @@ class Case:
     origin: str = INDEPENDENT  # of the label
     columns: Mapping[str, str] = field(default_factory=dict, compare=False)  # what else the list says
     drawn: tuple[str, ...] = ()  # the structures that its label draws, where the list says so
+    clicks: Path | None = None  # the reader's, for a draft
 
     def __str__(self) -> str:
         return f"{self.patient} {self.phase}" if self.phase else self.patient

@@ -17,9 +17,10 @@ from ConformalSegLib.errors import InputError
 from ConformalSegLib.inference.cine import frame_option
 from ConformalSegLib.io.case_lists import read_cases
 from ConformalSegLib.io.centile_table import read_centiles
+from ConformalSegLib.io.click_files import read_clicks
 from ConformalSegLib.io.results import REPORT, write_result
 from ConformalSegLib.io.scans import read_scan
-from ConformalSegLib.model import Model
+from ConformalSegLib.model import DRAFT_MODEL, Model
 from ConformalSegLib.prediction import CinePrediction, Prediction
 
 
@@ -35,6 +36,7 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument(
         "--prediction", metavar="FILE", action="append", help="another tool's output, once for each scan"
     )
+    parser.add_argument("--clicks", metavar="FILE.mrk.json", help=f"a reader's clicks, for --model {DRAFT_MODEL}")
     parser.add_argument("--dicom", action="store_true", help="also write DICOM SEG and SR, which name the patient")
     parser.add_argument("--series", type=int, metavar="N", help="which stack of a DICOM folder that holds several")
     for phase in known_phases():
@@ -91,6 +93,10 @@ def predict(options: Namespace) -> None:
         normal = read_centiles(options.centiles).at(options.gestational_age)
     paths = filter(None, (options.scan, options.second))
     scans = [read_scan(path, options.series).with_body(options.height_cm, options.weight_kg) for path in paths]
+    if options.clicks:
+        if not model.description.takes_clicks:
+            raise InputError(f"{model.description.name} takes no clicks. For a draft, add --model {DRAFT_MODEL}.")
+        scans[0] = scans[0].with_clicks(read_clicks(options.clicks))
     if len(external := options.prediction or [None] * len(scans)) != len(scans):
         raise InputError("Give --prediction once for each scan.")
     model.check(options.confidence, options.leniency, options.phase, cine=bool(options.second) or scans[0].is_cine)
@@ -123,6 +129,7 @@ def batch(options: Namespace) -> int:
     for case, row in zip(cases, rows, strict=True):
         if row["status"] == "failed":
             print(f"{case} failed: {row['message']}", file=sys.stderr)
-    counts = (f"{statuses.count(status)} {status}" for status in ("done", "not applicable", "failed"))
+    kinds = ["draft"] if "draft" in statuses else ["done", "not applicable"]
+    counts = (f"{statuses.count(status)} {status}" for status in (*kinds, "failed"))
     print(f"{', '.join(counts)}. See {options.out / cohort.RESULTS}")
     return int("failed" in statuses)

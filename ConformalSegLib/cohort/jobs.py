@@ -15,6 +15,7 @@ from ConformalSegLib.basics.files import sha256_of
 from ConformalSegLib.basics.progress import Progress
 from ConformalSegLib.calibrating.cases import GESTATIONAL_AGE, Case
 from ConformalSegLib.errors import InputError
+from ConformalSegLib.io.click_files import read_clicks
 from ConformalSegLib.io.result_json import FORMAT, result_json
 from ConformalSegLib.io.results import stored_result, withdraw_result, write_result
 from ConformalSegLib.io.scans import read_scan
@@ -30,7 +31,7 @@ Outcome = dict[str, Any] | str  # the content of result.json, or why there is no
 
 
 def read_case(case: Case) -> Scan:
-    return read_scan(case.image)
+    return read_scan(case.image).with_clicks(read_clicks(case.clicks) if case.clicks else None)
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,13 @@ class Job:
         scan, external = read(self.case).with_body(self.case.height_cm, self.case.weight_kg), self.case.prediction
         if external and not external.is_file():
             raise InputError(f"{external} does not exist. Check the path.")
-        inputs = [scan.sha256, scan.height_cm, scan.weight_kg, external and _sha256_of_prediction(external)]
+        inputs: list[object] = [
+            scan.sha256,
+            scan.height_cm,
+            scan.weight_kg,
+            external and _sha256_of_prediction(external),
+        ]
+        inputs += [astuple(scan.clicks)] if scan.clicks else []
         settings = [
             FORMAT,
             model.description.name,

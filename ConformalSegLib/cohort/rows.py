@@ -70,7 +70,7 @@ def _figures(outcome: Outcome) -> Row:
         return {"status": "failed", "message": outcome}
     model = outcome["model"]
     row: Row = {
-        "status": "done" if outcome["applicable"] else "not applicable",
+        "status": "done" if outcome["applicable"] else "draft" if outcome.get("draft") else "not applicable",
         "message": " ".join(outcome["warnings"]),
         "quality": outcome["quality"],
         "model": model_title(model["name"], model["synthetic"]),

@@ -78,10 +78,12 @@ class Domain:
         calibration: Calibration,
     ) -> list[str]:
         """Why the guarantee does not reach this scan; empty if it does."""
+        if not calibration.patients:
+            return ["It is not calibrated."]
         found = []
         for name, values in geometry.items():
             # The calibration's median counts as seen, so that calibrating on a site's protocol admits it.
-            seen = (*self.geometry[name], calibration.typical_geometry[name])
+            seen = (*self.geometry.get(name, ()), calibration.typical_geometry[name])
             low, high = min(seen) / SLACK, max(seen) * SLACK
             if beyond := [value for value in values if not low <= value <= high]:
                 found.append(f"Its {GEOMETRY[name].format(beyond[0])}, outside the model's {low:.3g} to {high:.3g}.")

@@ -30,8 +30,8 @@ class Calibration:
     stored_sha256: str | None = None
 
     def __post_init__(self) -> None:
-        if not (self.patients and all(self.patients)) or self.origin not in ORIGINS:
-            raise ValueError("it lacks patients, or their labels' origin")
+        if not all(self.patients) or self.origin not in ORIGINS:
+            raise ValueError("it lacks a patient's scans, or their labels' origin")
         structures, leniencies = len(self.scores.structures), len(self.scores.leniencies_per_mille)
         for record in (record for patient in self.patients for record in patient):
             sizes = record.volume_ml, record.variance_ml, record.doubt_ml, record.true_ml, self.scores.typical_ml

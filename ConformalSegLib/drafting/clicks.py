@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ConformalSegLib.errors import InputError
-from ConformalSegLib.scan import Grid
+
+if TYPE_CHECKING:
+    from ConformalSegLib.scan import Grid
 
 MAX_CLICKS = 200
 Point = tuple[float, ...]

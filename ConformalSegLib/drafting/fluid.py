@@ -93,8 +93,8 @@ def _notes(fluid: np.ndarray, unused_clicks: int) -> tuple[str, ...]:
     notes = []
     if unused_clicks:
         notes.append(f"Clicks that are too dark to lie in the fluid were not used: {unused_clicks}.")
-    if any(np.take(fluid, (0, -1), axis).any() for axis in range(3)):
-        notes.append("The fluid reaches the edge of the scan. Any fluid beyond it is missing from the volume.")
+    if fluid[[0, -1]].any():
+        notes.append("The fluid reaches the first or the last slice. Any fluid beyond it is missing from the volume.")
     return tuple(notes)
 
 

@@ -10,7 +10,7 @@ from ConformalSegLib.errors import InputError
 from ConformalSegLib.io.tables import number, read_table
 
 REQUIRED = ("patient", "image")
-ABOUT_THE_SCAN = ("phase", "label", "split", "prediction", "origin", "labelled")
+ABOUT_THE_SCAN = ("phase", "label", "split", "prediction", "origin", "labelled", "clicks")
 ABOUT_THE_PATIENT = ("height_cm", "weight_kg", GESTATIONAL_AGE)
 
 
@@ -35,6 +35,7 @@ def _case(cells: dict[str, str], folder: Path) -> Case:
         _word(cells, "origin", ORIGINS) if "origin" in cells and cells.get("label") else INDEPENDENT,
         {name: text for name, text in cells.items() if name and name not in REQUIRED + ABOUT_THE_SCAN},
         drawn=tuple(re.findall(r"\w[\w-]*", cells.get("labelled", ""))),
+        clicks=_path(cells["clicks"], folder) if cells.get("clicks") else None,
     )
 
 

@@ -60,6 +60,8 @@ def _calibration(content: Json, model: Description, source: object) -> Calibrati
             "Calibrate the model again."
         )
     patients = tuple(tuple(map(Record.from_json, patient)) for patient in content["patients"])
+    if not (patients or model.takes_clicks):
+        raise ValueError("it lacks patients")
     try:
         methods = Methods(**content["methods"])
         for phase in {record.phase for patient in patients for record in patient}:
@@ -79,7 +81,7 @@ def _calibration(content: Json, model: Description, source: object) -> Calibrati
     return Calibration(
         model.sha256,
         scores,
-        typical_geometry={name: float(content["typical_geometry"][name]) for name in GEOMETRY},
+        typical_geometry={name: float(content["typical_geometry"][name]) for name in GEOMETRY if patients},
         origin=content["origin"],
         scans=frozenset(content["scans"]),
         stored_sha256=str(content["known_as"]),

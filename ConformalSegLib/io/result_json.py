@@ -23,6 +23,7 @@ def result_json(result: Result) -> dict[str, Any]:
             _summary_json(summary) | {"margins_mm": dict(masks.margins_mm)}
             for summary, masks in zip(result.summaries, result.masks, strict=True)
         ],
+        "clicks": (clicks := result.masks[0].prediction.clicks) and asdict(clicks),
         "normal_range": asdict(result.normal) | {"category": result.category} if result.normal else None,
         "conventions": wording.conventions(result),
     }
@@ -43,6 +44,7 @@ def findings_json(findings: Findings) -> dict[str, Any]:
         "confidence": findings.confidence,
         "bounds": wording.bounds_kind(findings),
         "applicable": findings.applicable,
+        "draft": findings.is_draft,
         "warnings": findings.warnings,
         "quality": findings.quality,
         "model": {

@@ -11,7 +11,7 @@ from ConformalSegLib.conformal.records import CORRECTED
 from ConformalSegLib.conformal.score_table import ScoreTable
 from ConformalSegLib.conformal.thresholded import THRESHOLDED
 from ConformalSegLib.description import CARD, Description
-from ConformalSegLib.reports.wording import CORRECTED_LABELS_NOTE, DISCLAIMER, SYNTHETIC
+from ConformalSegLib.reports.wording import CLICKS_NOTE, CORRECTED_LABELS_NOTE, DISCLAIMER, SYNTHETIC
 
 CONFIDENCE = exact(0.9)
 
@@ -39,6 +39,8 @@ def write_card(
         ]
         if fold := training.out_of_fold:
             rows[f"Out of fold, {fold.patients} patients"] = fold.dice
+    elif about.takes_clicks:
+        lines.append(f"- It has no network, and drafts from a reader's clicks. Licence: {about.licence}")
     else:
         lines.append(f"- It has no network, and takes another tool's {about.external_kind}.")
         lines.append("  That tool must not have trained on the calibration patients, which could not be checked.")
@@ -82,7 +84,9 @@ def _limits(about: Description, calibration: Calibration | None) -> list[str]:
         name: " to ".join(dict.fromkeys(f"{end:.3g}" for end in ends)) for name, ends in about.domain.geometry.items()
     }
     limits = [
-        f"- Its scans had pixels of {seen['pixel_mm']} mm, and {seen['slices']} slices {seen['slice_mm']} mm apart.",
+        f"- Its scans had pixels of {seen['pixel_mm']} mm, and {seen['slices']} slices {seen['slice_mm']} mm apart."
+        if seen
+        else f"- {CLICKS_NOTE}",
         "- Each bound holds on average over patients like the calibration's, against labels drawn as theirs were. "
         "Another scanner, protocol or population needs its own calibration.",
     ]

@@ -25,6 +25,14 @@ EXTERNAL_NOTE = (
     "Another tool made this estimate. The bounds hold only for the tool, version and kind of scan that were "
     "calibrated, and the image's appearance was not checked."
 )
+DRAFT = (
+    "Draft: this estimate comes from your clicks alone, and has no bounds. Check every slice. "
+    "For bounds at 90%, calibrate it on 9 of your site's patients."
+)
+CLICKS_NOTE = (
+    "The estimate comes from the reader's clicks, and the bounds include them: they hold for readers who click "
+    "as was done for the calibration's patients."
+)
 REMEDY = (
     "Check that it is the right scan with the right spacing. "
     "To get bounds for scans of this kind, calibrate the model on your own site's cases."
@@ -45,7 +53,14 @@ def verdict(findings: Findings) -> str:
     """Why the scan is not applicable; empty if it is."""
     if findings.applicable:
         return ""
+    if findings.is_draft:
+        return DRAFT
     return f"Not applicable: this estimate has no guarantee. {' '.join(findings.objections)} {REMEDY}"
+
+
+def without_bounds(findings: Findings) -> str:
+    """What stands in the place of an interval."""
+    return "draft" if findings.is_draft else "not applicable"
 
 
 def bounds_kind(findings: Findings) -> str:
@@ -75,6 +90,8 @@ def assessment(result: Result) -> str:
     reason = f"the {bounds_name(result)} {place[category]}"
     if not result.applicable or result.shows_agreement_only:
         reason = "there is no interval to compare with"
+    elif result.reaches_edge and category != "high":
+        reason = "the estimate reaches the edge of the scan, so the whole volume cannot be compared with"
     return (
         f"{category.capitalize()} for {weeks_text(normal.weeks)} weeks: {reason} the range of "
         f"{normal.low_ml:.5g} to {normal.high_ml:.5g} mL. Source: {normal.source}"
@@ -89,6 +106,7 @@ def conventions(result: Result) -> list[str]:
         model.data.convention,
         CORRECTED_LABELS_NOTE if result.shows_agreement_only else "",
         EXTERNAL_NOTE if model.external_kind else "",
+        CLICKS_NOTE if model.takes_clicks and not result.is_draft else "",
         JOINT_NOTE if result.calibration.methods.joint and result.applicable else "",
     ]
     for masks in result.masks:
@@ -109,6 +127,6 @@ def summary(result: Result) -> str:
     lines = []
     for measurement in result.measurements.values():
         value, lower, upper = measurement.rounded()
-        interval = f"{bounds_name(result)} {lower} to {upper}" if lower else "not applicable"
+        interval = f"{bounds_name(result)} {lower} to {upper}" if lower else without_bounds(result)
         lines.append(f"{measurement.quantity.title} {value} {measurement.unit}, {interval}")
     return "\n".join(filter(None, [*lines, assessment(result), *result.warnings, *conventions(result)]))

@@ -102,10 +102,10 @@ def test_a_click_that_missed_the_fluid_is_not_used_and_says_so():
     assert "too dark" in draft.notes[0]
 
 
-def test_fluid_that_reaches_the_edge_of_the_scan_is_noted():
+def test_fluid_that_reaches_an_end_slice_is_noted():
     sac = disc(40, 30, 22)
     clicks = Clicks.at_voxels(scan_of(sac).grid, [CENTRE])
-    assert "edge of the scan" in draft_fluid(scan_of(sac), clicks).notes[0]
+    assert "first or the last slice" in draft_fluid(scan_of(sac), clicks).notes[0]
     sac[[0, -1]] = False
     assert draft_fluid(scan_of(sac), clicks).notes == ()
 

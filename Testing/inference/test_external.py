@@ -152,7 +152,7 @@ def test_the_kind_of_a_prediction_is_never_guessed(calibrated, form, options, re
 def test_a_calibration_serves_only_the_predictor_it_was_made_with(calibrated, model, tmp_path):
     outside, scan = calibrated("labels"), made_up(0)[0]
     for call, reason in (
-        (lambda: model.predict(scan, outside=tmp_path / "0_tool.nii"), "its own network"),
+        (lambda: model.predict(scan, outside=tmp_path / "0_tool.nii"), "its own estimates"),
         (lambda: outside.predict(scan), "Give its prediction"),
         (lambda: outside.predict(scan, outside=tool_file(tmp_path / "a", "npz", made_up(0)[2])), "takes label maps"),
     ):
