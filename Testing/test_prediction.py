@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -29,3 +31,18 @@ def test_scores_fall_with_the_distance_in_the_plane_in_mm(order):
 @pytest.mark.parametrize("order", [(0, 1, 2), (2, 0, 1)])
 def test_doubt_adds_slices_in_quadrature_and_leaves_out_what_is_far_away(order):
     assert one_voxel(order).doubt_ml == pytest.approx([np.hypot(3, 4) * 0.25 * 0.03 * 0.04**0.5, 0], abs=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("name", "array"),
+    [
+        ("log_odds", np.zeros((2, 3, 30, 20))),
+        ("log_odds", np.zeros((3, 30, 20), np.float32)),
+        ("classes", np.zeros((3, 30, 20), int)),
+        ("uncertainty", np.zeros((3, 20, 30), np.float32)),
+        ("variance_ml", np.zeros(3)),
+    ],
+)
+def test_an_array_of_another_type_or_shape_makes_no_prediction(name, array):
+    with pytest.raises(ValueError, match=name):
+        replace(one_voxel((0, 1, 2)), **{name: array})

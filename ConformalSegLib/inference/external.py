@@ -68,5 +68,6 @@ def from_log_probabilities(log_probability: np.ndarray, grid: Grid, model_sha256
     marked, shared = (each[1:].sum((1, 2, 3), dtype=float) for each in (probability, probability**2))
     agreement = float(np.mean(shared / np.maximum(marked, TINY)))
     classes, variance_ml = log_probability.argmax(0).astype(np.uint8), (marked - shared).clip(0) * grid.voxel_ml
+    # Calibrations store float32. A tied score in another precision would fall on the wrong side of its threshold.
     log_odds, uncertainty = log_odds.astype(np.float32), variance.mean(0, dtype=np.float32)
     return Prediction(grid, classes, log_odds, uncertainty, variance_ml, agreement, np.empty(0), model_sha256)

@@ -4,12 +4,13 @@ import sys
 
 import numpy as np
 import pytest
-from makers import ORIENTATIONS, figures, nifti, nrrd, reoriented, written
+from makers import ORIENTATIONS, coarse_cases, figures, nifti, nrrd, reoriented, written
 from scipy import ndimage
 from scipy.special import softmax
 
-from ConformalSegLib import Grid, InputError, Model, Scan
+from ConformalSegLib import Grid, InputError, Model, Scan, read_cases, read_scan
 from ConformalSegLib.inference.external import from_classes
+from ConformalSegLib.io.images import read_image, write_image
 
 GRID = Grid.of((9, 26, 22), (3, 1.5, 1.5))
 FORMS = {
@@ -158,3 +159,20 @@ def test_a_calibration_serves_only_the_predictor_it_was_made_with(calibrated, mo
     ):
         with pytest.raises(InputError, match=reason):
             call()
+
+
+def test_masks_cover_for_probabilities_that_are_vote_shares(tmp_path, cli):
+    """Three models' votes take four values, so almost every voxel ties with a threshold."""
+    cases = coarse_cases(tmp_path, range(7400, 7440), prediction="{}_votes.nii".format)
+    for seed in range(7400, 7440):
+        label = read_image(tmp_path / f"{seed}_label.nii")
+        voters = [np.roll(label.voxels, 1, 1), np.roll(label.voxels, 1, 2), ndimage.grey_dilation(label.voxels, 3)]
+        write_image(tmp_path / f"{seed}_votes.nii", np.mean(voters, 0, dtype=np.float32), label.grid)
+    assert cli("calibrate", cases, "--out", tmp_path / "m", "--prediction-kind", "probabilities")[0] == 0
+    model, held = Model.load(tmp_path / "m"), []
+    for case in read_cases(cases).cases:
+        (masks,) = model.bounds(model.predict(read_scan(case.image), outside=case.prediction), 0.9, 0).masks
+        truth = read_image(case.label).voxels > 0
+        if masks.upper:
+            held.append((masks.lower["label_1"] <= truth).all() and (truth <= masks.upper["label_1"]).all())
+    assert sum(held) >= 37  # the rank of 90% among these 40
