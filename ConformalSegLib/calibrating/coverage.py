@@ -53,8 +53,6 @@ def coverage(model: Model, entries: Sequence[Entry], confidence: float, leniency
     patients, statements, tallies = monitorable_records(model, entries), list(_statements(scores, leniency)), []
     for statement in statements:
         tested = [examples for patient in patients if (examples := _examples(scores, patient, statement.phases))]
-        if tested and len(statement.phases) == 1:
-            model.check(confidence, 0, statement.phases[0])
         if tested and statement.is_given(level):
             covered = sum(all(statement.holds(example, level) for example in examples) for examples in tested)
             shortfall = falls_short(covered, len(tested), scores.count(statement.phases), level, len(statements))

@@ -75,10 +75,7 @@ class SitePanel:
         )
         ui.calibrateButton.enabled = any(counts.values())
 
-        try:
-            tallies = coverage(model, entries, self._confidence())
-        except InputError:  # the calibration gives no interval at this confidence
-            tallies = []
+        tallies = coverage(model, entries, self._confidence()) if model.calibration else []
         title = _("The chosen model's intervals at {confidence:.0%}, on these cases:").format(
             confidence=self._confidence()
         )
