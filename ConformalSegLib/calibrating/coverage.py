@@ -48,13 +48,16 @@ def monitorable_records(model: Model, entries: Sequence[Entry]) -> list[Patient]
 
 
 def coverage(model: Model, entries: Sequence[Entry], confidence: float, leniency: float | None = None) -> list[Tally]:
-    """A tally for each interval that these labels test. With a leniency, also for each structure's masks."""
+    """A tally for each interval that these labels test. With a leniency, also for each structure's masks.
+
+    The promise is about one scan, so a patient with several counts by one of them, the first in the order of a hash.
+    """
     scores, level = model.require_calibration().scores, exact(confidence)
     patients, statements, tallies = monitorable_records(model, entries), list(_statements(scores, leniency)), []
     for statement in statements:
-        tested = [examples for patient in patients if (examples := _examples(scores, patient, statement.phases))]
+        tested = [example for patient in patients for example in _examples(scores, patient, statement.phases)[:1]]
         if tested and statement.is_given(level):
-            covered = sum(all(statement.holds(example, level) for example in examples) for examples in tested)
+            covered = sum(statement.holds(example, level) for example in tested)
             shortfall = falls_short(covered, len(tested), scores.count(statement.phases), level, len(statements))
             tallies.append(Tally(statement.title, covered, len(tested), shortfall))
     return tallies
