@@ -7,10 +7,13 @@ from functools import partial
 
 from ConformalSegLib.calibrating.entries import Entry, by_patient
 from ConformalSegLib.conformal.monitor import falls_short
-from ConformalSegLib.conformal.ranks import exact
+from ConformalSegLib.conformal.ranks import exact, highest_percent, patients_needed
 from ConformalSegLib.conformal.score_table import Example, Patient, Phases, ScoreTable
 from ConformalSegLib.model import Model
-from ConformalSegLib.reports.wording import with_phase
+from ConformalSegLib.reports.wording import percent, with_phase
+
+# Judging at whichever confidence the user tries would give each try a chance of a false alarm.
+ALARM_CONFIDENCE = Fraction(9, 10)
 
 
 @dataclass(frozen=True)
@@ -18,16 +21,17 @@ class Tally:
     """How one kind of bound has fared."""
 
     name: str
+    confidence: float  # the one asked for, unless the calibration ends below it
     covered: int
     patients: int
-    shortfall: bool
+    shortfall: bool  # judged at ALARM_CONFIDENCE
 
 
 @dataclass(frozen=True)
 class _Statement:
     title: str
     phases: Phases
-    is_given: Callable[[Fraction], bool]  # at this confidence
+    sides: int
     holds: Callable[[Example, Fraction], bool]
 
 
@@ -52,14 +56,20 @@ def coverage(model: Model, entries: Sequence[Entry], confidence: float, leniency
 
     The promise is about one scan, so a patient with several counts by one of them, the first in the order of a hash.
     """
-    scores, level = model.require_calibration().scores, exact(confidence)
-    patients, statements, tallies = monitorable_records(model, entries), list(_statements(scores, leniency)), []
+    scores, patients = model.require_calibration().scores, monitorable_records(model, entries)
+    statements, tallies = list(_statements(scores, leniency)), []
     for statement in statements:
         tested = [example for patient in patients for example in _examples(scores, patient, statement.phases)[:1]]
-        if tested and statement.is_given(level):
-            covered = sum(statement.holds(example, level) for example in tested)
-            shortfall = falls_short(covered, len(tested), scores.count(statement.phases), level, len(statements))
-            tallies.append(Tally(statement.title, covered, len(tested), shortfall))
+        calibrated_on = scores.count(statement.phases)
+        highest = Fraction(highest_percent(calibrated_on, statement.sides), 100)
+        if tested and highest:
+            shown = (
+                exact(confidence) if calibrated_on >= patients_needed(exact(confidence), statement.sides) else highest
+            )
+            judged = min(ALARM_CONFIDENCE, highest)
+            covered = {level: sum(statement.holds(example, level) for example in tested) for level in {shown, judged}}
+            shortfall = falls_short(covered[judged], len(tested), calibrated_on, judged, len(statements))
+            tallies.append(Tally(statement.title, float(shown), covered[shown], len(tested), shortfall))
     return tallies
 
 
@@ -67,7 +77,8 @@ def coverage_text(tallies: Sequence[Tally]) -> str:
     if not tallies:
         return "Nothing to count yet. It takes new patients, with scans that got an interval."
     lines = [
-        f"{each.name}: covered {each.covered} of {each.patients}" + (", TOO FEW" if each.shortfall else "")
+        f"{each.name}: covered {each.covered} of {each.patients} at {percent(each.confidence)}"
+        + (", TOO FEW" if each.shortfall else "")
         for each in tallies
     ]
     if any(each.shortfall for each in tallies):
@@ -88,12 +99,12 @@ def _statements(scores: ScoreTable, leniency: float | None) -> Iterator[_Stateme
         phase = phases[0] if len(phases) == 1 else None
         for quantity in scores.quantities(phases):
             if len(phases) == 1 or quantity.is_derived:
-                is_given, holds = partial(scores.gives_intervals, phases), partial(scores.covers, quantity)
-                yield _Statement(with_phase(quantity.title, phase), phases, is_given, holds)
+                sides, holds = scores.methods.interval_method.sides, partial(scores.covers, quantity)
+                yield _Statement(with_phase(quantity.title, phase), phases, sides, holds)
         if leniency is not None and len(phases) == 1:
             for structure, name in enumerate(scores.structures):
-                is_given, holds = partial(scores.gives_masks, phases), partial(_masks_hold, scores, structure, leniency)
-                yield _Statement(with_phase(f"{name} masks", phase), phases, is_given, holds)
+                sides, holds = scores.methods.mask_method.sides, partial(_masks_hold, scores, structure, leniency)
+                yield _Statement(with_phase(f"{name} masks", phase), phases, sides, holds)
 
 
 def _masks_hold(scores: ScoreTable, structure: int, leniency: float, example: Example, confidence: Fraction) -> bool:

@@ -20,3 +20,21 @@ def test_patients_with_more_scans_than_the_calibrations_raise_no_false_alarm():
         shares += [tally.covered / tally.patients for tally in tallies]
     assert np.mean(shares) == pytest.approx(0.9, abs=0.02)
     assert np.mean(alarms) <= 0.05
+
+
+@pytest.mark.parametrize("patients", [6, 30])
+def test_the_alarm_is_the_same_at_every_confidence(patients):
+    """Otherwise each place of the slider would be one more chance of a false alarm."""
+    random, seen = np.random.default_rng(2), set()
+    for bias in np.linspace(0, 4, 12):
+        model, new = calibrated_on(entries(random, patients, [None])), entries(random, 25, [None], bias)
+        alarms = {tuple(tally.shortfall for tally in coverage(model, new, level)) for level in (0.5, 0.7, 0.85)}
+        assert len(alarms) == 1
+        seen.update(*alarms)
+    assert seen == {False, True}
+
+
+def test_the_alarm_stays_on_at_a_confidence_beyond_the_calibration():
+    random = np.random.default_rng(3)
+    tallies = coverage(calibrated_on(entries(random, 30)), entries(random, 15, bias=6), 0.99)
+    assert "LV volume ED: covered 0 of 15 at 96%, TOO FEW" in coverage_text(tallies)

@@ -76,9 +76,7 @@ class SitePanel:
         ui.calibrateButton.enabled = any(counts.values())
 
         tallies = coverage(model, entries, self._confidence()) if model.calibration else []
-        title = _("The chosen model's intervals at {confidence:.0%}, on these cases:").format(
-            confidence=self._confidence()
-        )
+        title = _("The chosen model's intervals, on these cases:")
         ui.siteCoverageLabel.text = f"{title}\n{coverage_text(tallies)}" if entries else ""
         shortfall = any(tally.shortfall for tally in tallies)
         ui.shortfallLabel.text = _("This model has covered your site's cases too rarely. Calibrate it on them.")
