@@ -1,6 +1,5 @@
 """A site's own labelled cases, kept as scores in one file outside the model. It holds no image."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -8,8 +7,8 @@ import numpy as np
 
 from ConformalSegLib.basics.files import parsing, read_json, require_vacant, write_json
 from ConformalSegLib.calibrating.calibrate import require_unseen, with_anatomy, write_calibrated
-from ConformalSegLib.calibrating.entries import Entry, score_table
-from ConformalSegLib.conformal.methods import BASIC_METHODS, Methods
+from ConformalSegLib.calibrating.entries import Entry
+from ConformalSegLib.conformal.methods import BASIC_METHODS
 from ConformalSegLib.conformal.records import CORRECTED, ORIGINS
 from ConformalSegLib.description import Description
 from ConformalSegLib.errors import InputError, choose
@@ -79,11 +78,3 @@ class SiteSet:
             "entries": [each.to_json() for each in entries],
         }
         write_json(self.path, content, indent=None)
-
-
-def patients_in(entries: Sequence[Entry], model: Description) -> dict[str | None, int]:
-    """How many stand for a scan of each phase, and for one of no stated phase."""
-    if not entries:
-        return {}
-    scores = score_table(entries, model, Methods())
-    return {phase: scores.count([phase]) for phase in sorted({entry.record.phase for entry in entries}, key=str)}

@@ -22,12 +22,12 @@ from ConformalSegLib.cli.options import (
     labels,
 )
 from ConformalSegLib.conformal.methods import INTERVAL_METHODS, MASK_METHODS, Methods
-from ConformalSegLib.conformal.ranks import highest_percent
 from ConformalSegLib.conformal.records import CORRECTED, INDEPENDENT
 from ConformalSegLib.description import CARD, DESCRIPTION, EXTERNAL_KINDS
 from ConformalSegLib.errors import InputError
 from ConformalSegLib.io.case_lists import read_cases
 from ConformalSegLib.model import DEFAULT_MODEL, Model
+from ConformalSegLib.reports.support import support_lines
 from ConformalSegLib.scan import Scan
 
 
@@ -81,9 +81,7 @@ def calibrate(options: Namespace) -> None:
     model = calibrating.with_anatomy(model, options.anatomy, (case.phase for case in chosen))
     entries = calibrating.scored(model, _labelled(model, cases, chosen, options))
     model = calibrating.write_calibrated(model, entries, options.out, methods)
-    calibration = model.require_calibration()
-    highest = highest_percent(len(calibration.patients), methods.interval_method.sides)
-    print(f"Calibrated on {len(calibration.patients)} patients, which supports a confidence of up to {highest}%.")
+    print("Calibrated.", *support_lines(model.require_calibration().scores), sep="\n")
     print(f"See {options.out / CARD}")
 
 

@@ -6,11 +6,12 @@ import numpy as np
 
 from ConformalSegLib.basics.files import replacing
 from ConformalSegLib.conformal.calibration import Calibration
-from ConformalSegLib.conformal.ranks import exact, highest_percent
+from ConformalSegLib.conformal.ranks import exact
 from ConformalSegLib.conformal.records import CORRECTED
 from ConformalSegLib.conformal.score_table import ScoreTable
 from ConformalSegLib.conformal.thresholded import THRESHOLDED
 from ConformalSegLib.description import CARD, Description
+from ConformalSegLib.reports.support import support_lines
 from ConformalSegLib.reports.wording import CLICKS_NOTE, CORRECTED_LABELS_NOTE, DISCLAIMER, SYNTHETIC
 
 CONFIDENCE = exact(0.9)
@@ -91,10 +92,6 @@ def _limits(about: Description, calibration: Calibration | None) -> list[str]:
         "Another scanner, protocol or population needs its own calibration.",
     ]
     if calibration:
-        n, methods = len(calibration.patients), calibration.methods
         limits += [f"- {CORRECTED_LABELS_NOTE}"] if calibration.origin == CORRECTED else []
-        limits.append(
-            f"- {n} patients support intervals up to {highest_percent(n, methods.interval_method.sides)}% confidence, "
-            f"and masks up to {highest_percent(n, methods.mask_method.sides)}%."
-        )
+        limits += [f"- {line}." for line in support_lines(calibration.scores)]
     return limits

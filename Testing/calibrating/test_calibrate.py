@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 from makers import STORED, coarse_cases, figures, nifti, reoriented, respaced, written
 
-from ConformalSegLib import Grid, Model, Scan, read_cases, read_scan
+from ConformalSegLib import Grid, InputError, Model, Scan, read_cases, read_scan
 from ConformalSegLib.calibrating.entries import Entry
+from ConformalSegLib.cli import main
 from ConformalSegLib.conformal.methods import INTERVAL_METHODS, MASK_METHODS
 from ConformalSegLib.io.images import read_image
 from ConformalSegLib.model import BUNDLED
@@ -147,3 +148,16 @@ def test_no_other_model_is_overwritten(phantom_cases, tmp_path, cli):
     other = shutil.copytree(BUNDLED / "phantom", tmp_path / "other")
     assert "already exists" in cli("calibrate", phantom_cases, "--model", "phantom", "--out", other)[1]
     assert "never changed" in cli("calibrate", phantom_cases, "--out", BUNDLED / "phantom")[1]
+
+
+def test_the_stated_confidence_is_one_that_predict_accepts(tmp_path, capsys):
+    cases = coarse_cases(tmp_path, range(7400, 7412), phase=lambda seed: ("ED", "ES")[seed % 2])
+    assert main(list(map(str, ["calibrate", cases, "--model", STORED / "0.1.0/model", "--out", tmp_path / "m"]))) == 0
+    for text in (capsys.readouterr().out, (tmp_path / "m/README.md").read_text()):
+        assert "ED: 6 patients, for intervals up to 85% and masks up to 85%" in text
+        assert "No stated phase: too few patients for any bound" in text
+        assert "92%" not in text
+    model = Model.load(tmp_path / "m")
+    model.check(0.85, 0, "ED")
+    with pytest.raises(InputError, match="needs 7 calibration patients with ED"):
+        model.check(0.86, 0, "ED")

@@ -3,7 +3,7 @@ from scipy import ndimage
 
 from ConformalSegLib import InputError, Model, read_cases, write_result
 from ConformalSegLib.calibrating.coverage import coverage
-from ConformalSegLib.calibrating.site_set import SiteSet, patients_in
+from ConformalSegLib.calibrating.site_set import SiteSet
 from ConformalSegLib.cli import main
 from ConformalSegLib.io.images import write_image
 from ConformalSegLib.phantom import make_phantom
@@ -50,11 +50,11 @@ def test_a_patient_counts_once_and_can_be_removed(site, model, wider):
     assert [(entry.patient, entry.fingerprint) for entry in site.entries()] == [("Ann", second[0].fingerprint)]
     for phase, (scan, _, truth) in (("ED", first), ("ES", third)):
         site.add("Ann", "independent", scan, model.predict(scan, phase), truth)
-    assert patients_in(site.entries(), site.model) == {"ED": 1, "ES": 1} and len(site.entries()) == 2
+    assert [entry.record.phase for entry in site.entries()] == ["ED", "ES"]
     with pytest.raises(InputError, match="already in the set, as Ann"):
         site.add("Bob", "independent", *first)
     site.remove(first[0].fingerprint)
-    assert patients_in(site.entries(), site.model) == {"ES": 1}
+    assert [entry.record.phase for entry in site.entries()] == ["ES"]
 
 
 def test_what_would_shrink_the_intervals_is_refused(site, model, wider):

@@ -48,7 +48,7 @@ def test_cases_accrue_a_shortfall_is_flagged_and_one_button_calibrates(widget, u
         assert ui.patientEdit.text == ""
         add_case(ui, drawn(volume, ndimage.grey_dilation(fluid, (1, 7, 7))), f"<b>{min(number, 4)}")
     assert ui.siteList.count == 5 and ui.siteList.item(0).text() == "<b>0 (independent)"
-    assert "5 patients with independent labels: intervals up to 83%, masks up to 83%" in ui.siteCountLabel.text
+    assert "independent labels:\n5 patients, for intervals up to 83% and masks up to 83%" in ui.siteCountLabel.text
     assert ui.shortfallLabel.visible and "covered 0 of" in ui.siteCoverageLabel.text
     ui.siteList.currentRow = 0
     ui.removeCaseButton.click()

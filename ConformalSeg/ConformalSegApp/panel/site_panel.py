@@ -10,11 +10,11 @@ from ConformalSegApp.runtime import models
 from ConformalSegApp.scene.reading import Reading
 from ConformalSegApp.scene.sites import site_of
 from ConformalSegLib.calibrating.coverage import coverage, coverage_text
-from ConformalSegLib.calibrating.site_set import patients_in
+from ConformalSegLib.calibrating.entries import score_table
 from ConformalSegLib.conformal.methods import Methods
-from ConformalSegLib.conformal.ranks import highest_percent
 from ConformalSegLib.conformal.records import CORRECTED, INDEPENDENT, ORIGINS
 from ConformalSegLib.errors import InputError
+from ConformalSegLib.reports.support import support_lines
 
 
 class SitePanel:
@@ -56,25 +56,14 @@ class SitePanel:
             [" ".join(filter(None, (e.patient, e.record.phase, f"({words[e.origin]})"))) for e in entries]
         )
 
-        origin, lines = CORRECTED if ui.correctedBox.checked else INDEPENDENT, []
-        counts = patients_in([entry for entry in entries if entry.origin == origin], model.description)
-        methods = model.calibration.methods if model.calibration else Methods()
-        for phase, n in counts.items():
-            text = _(
-                "{count} patients with {origin} {phase}labels: intervals up to {intervals}%, masks up to {masks}%."
-            )
-            limits = {
-                "intervals": highest_percent(n, methods.interval_method.sides),
-                "masks": highest_percent(n, methods.mask_method.sides),
-            }
-            lines.append(text.format(count=n, origin=words[origin], phase=f"{phase} " if phase else "", **limits))
-        ui.siteCountLabel.text = (
-            "\n".join(lines)
-            if any(counts.values())
-            else _("No patients yet. 90% takes at least 9; 30 or more make the bounds dependable.")
-        )
-        ui.calibrateButton.enabled = any(counts.values())
-
+        origin = CORRECTED if ui.correctedBox.checked else INDEPENDENT
+        chosen = [entry for entry in entries if entry.origin == origin]
+        ui.siteCountLabel.text = _("No patients yet. 90% takes at least 9; 30 or more make the bounds dependable.")
+        if chosen:
+            methods = model.calibration.methods if model.calibration else Methods()
+            lines = support_lines(score_table(chosen, model.description, methods))
+            ui.siteCountLabel.text = "\n".join([_("With {origin} labels:").format(origin=words[origin]), *lines])
+        ui.calibrateButton.enabled = bool(chosen)
         tallies = coverage(model, entries, self._confidence()) if model.calibration else []
         title = _("The chosen model's intervals, on these cases:")
         ui.siteCoverageLabel.text = f"{title}\n{coverage_text(tallies)}" if entries else ""
