@@ -8,6 +8,7 @@ from functools import partial
 from ConformalSegLib.calibrating.entries import Entry, by_patient
 from ConformalSegLib.conformal.monitor import falls_short
 from ConformalSegLib.conformal.ranks import exact, highest_percent, patients_needed
+from ConformalSegLib.conformal.records import Record
 from ConformalSegLib.conformal.score_table import Example, Patient, Phases, ScoreTable
 from ConformalSegLib.model import Model
 from ConformalSegLib.reports.wording import percent, with_phase
@@ -32,6 +33,7 @@ class _Statement:
     title: str
     phases: Phases
     sides: int
+    can_judge: Callable[[Record], bool]
     holds: Callable[[Example, Fraction], bool]
 
 
@@ -45,7 +47,7 @@ def monitorable_records(model: Model, entries: Sequence[Entry]) -> list[Patient]
     def tests_it(entry: Entry) -> bool:
         record = entry.record
         refused = domain.objections(entry.geometry, record.volume_ml, record.outlier_score, calibration)
-        return entry.origin == calibration.origin and calibration.methods.can_use(record) and not refused
+        return entry.origin == calibration.origin and not refused
 
     unseen = [each for each in by_patient(entries) if not any(entry.fingerprint in calibration.scans for entry in each)]
     return [tuple(entry.record for entry in patient if tests_it(entry)) for patient in unseen]
@@ -59,7 +61,8 @@ def coverage(model: Model, entries: Sequence[Entry], confidence: float, leniency
     scores, patients = model.require_calibration().scores, monitorable_records(model, entries)
     statements, tallies = list(_statements(scores, leniency)), []
     for statement in statements:
-        tested = [example for patient in patients for example in _examples(scores, patient, statement.phases)[:1]]
+        usable = (tuple(filter(statement.can_judge, patient)) for patient in patients)
+        tested = [example for patient in usable for example in _examples(scores, patient, statement.phases)[:1]]
         calibrated_on = scores.count(statement.phases)
         highest = Fraction(highest_percent(calibrated_on, statement.sides), 100)
         if tested and highest:
@@ -95,16 +98,17 @@ def _examples(scores: ScoreTable, patient: Patient, phases: Phases) -> list[Exam
 
 def _statements(scores: ScoreTable, leniency: float | None) -> Iterator[_Statement]:
     """Of a pair, only what is derived from both scans: the rest is counted with its own scan."""
+    intervals, masks = scores.methods.interval_method, scores.methods.mask_method
     for phases in scores.situations:
         phase = phases[0] if len(phases) == 1 else None
         for quantity in scores.quantities(phases):
             if len(phases) == 1 or quantity.is_derived:
-                sides, holds = scores.methods.interval_method.sides, partial(scores.covers, quantity)
-                yield _Statement(with_phase(quantity.title, phase), phases, sides, holds)
+                holds = partial(scores.covers, quantity)
+                yield _Statement(with_phase(quantity.title, phase), phases, intervals.sides, intervals.can_use, holds)
         if leniency is not None and len(phases) == 1:
             for structure, name in enumerate(scores.structures):
-                sides, holds = scores.methods.mask_method.sides, partial(_masks_hold, scores, structure, leniency)
-                yield _Statement(with_phase(f"{name} masks", phase), phases, sides, holds)
+                holds = partial(_masks_hold, scores, structure, leniency)
+                yield _Statement(with_phase(f"{name} masks", phase), phases, masks.sides, scores.methods.can_use, holds)
 
 
 def _masks_hold(scores: ScoreTable, structure: int, leniency: float, example: Example, confidence: Fraction) -> bool:

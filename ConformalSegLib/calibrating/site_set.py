@@ -1,5 +1,7 @@
 """A site's own labelled cases, kept as scores in one file outside the model. It holds no image."""
 
+import logging
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -8,7 +10,7 @@ import numpy as np
 from ConformalSegLib.basics.files import parsing, read_json, require_vacant, write_json
 from ConformalSegLib.calibrating.calibrate import require_unseen, with_anatomy, write_calibrated
 from ConformalSegLib.calibrating.entries import Entry
-from ConformalSegLib.conformal.methods import BASIC_METHODS
+from ConformalSegLib.conformal.methods import BASIC_METHODS, Methods
 from ConformalSegLib.conformal.records import CORRECTED, ORIGINS
 from ConformalSegLib.description import Description
 from ConformalSegLib.errors import InputError, choose
@@ -16,6 +18,8 @@ from ConformalSegLib.io.migrations import SITE_FORMAT, current_site_set
 from ConformalSegLib.model import Model
 from ConformalSegLib.prediction import Prediction
 from ConformalSegLib.scan import Scan
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -64,9 +68,9 @@ class SiteSet:
         if not (entries := [entry for entry in self.entries() if entry.origin == origin]):
             raise InputError(f"The site's set has no {origin} label yet.")
         require_vacant(out)
-        methods = model.require_calibration().methods
-        if not all(methods.can_use(entry.record) for entry in entries):
-            methods = replace(BASIC_METHODS, joint=methods.joint)
+        methods, note = usable_methods(model.require_calibration().methods, entries)
+        if note:
+            log.warning(note)
         return write_calibrated(
             with_anatomy(model, None, (entry.record.phase for entry in entries)), entries, out, methods
         )
@@ -78,3 +82,19 @@ class SiteSet:
             "entries": [each.to_json() for each in entries],
         }
         write_json(self.path, content, indent=None)
+
+
+def usable_methods(wanted: Methods, entries: Sequence[Entry]) -> tuple[Methods, str]:
+    """Where a case was scored before a wanted method existed, a basic one takes its place, and the note says so."""
+    if not (lacking := [entry.patient for entry in entries if not wanted.can_use(entry.record)]):
+        return wanted, ""
+    methods = wanted
+    if not all(wanted.interval_method.can_use(entry.record) for entry in entries):
+        methods = replace(methods, intervals=BASIC_METHODS.intervals)
+    if not all(wanted.masks in entry.record.scores for entry in entries):
+        methods = replace(methods, masks=BASIC_METHODS.masks)
+    return methods, (
+        f"Some cases were added before this model's methods existed ({', '.join(dict.fromkeys(lacking))}), so the "
+        f"copy uses {methods} in place of {wanted}. Its bounds hold, but may be wider. Add those cases again, or "
+        "remove them."
+    )

@@ -50,7 +50,8 @@ class Methods:
         return self.interval_method.needs_probabilities or self.mask_method.needs_probabilities
 
     def can_use(self, record: Record) -> bool:
-        return record.doubt_ml is not None or not (self.needs_probabilities or self.intervals == THRESHOLDED)
+        """A record holds the scores of the methods that existed when it was made."""
+        return self.interval_method.can_use(record) and self.masks in record.scores
 
 
 BASIC_METHODS = Methods("variance", "log-odds")  # every prediction and every stored record serves for these

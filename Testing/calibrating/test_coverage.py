@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from scored import calibrated_on, entries
 
 from ConformalSegLib.calibrating.coverage import coverage, coverage_text

@@ -1,10 +1,13 @@
 import pytest
+from makers import COARSE, STORED, coarse_cases
 from scipy import ndimage
 
 from ConformalSegLib import InputError, Model, read_cases, write_result
 from ConformalSegLib.calibrating.coverage import coverage
 from ConformalSegLib.calibrating.site_set import SiteSet
 from ConformalSegLib.cli import main
+from ConformalSegLib.conformal.masks import MaskMethod
+from ConformalSegLib.conformal.methods import MASK_METHODS, Methods
 from ConformalSegLib.io.images import write_image
 from ConformalSegLib.phantom import make_phantom
 
@@ -111,3 +114,38 @@ def test_monitor_flags_a_shortfall_from_a_case_list(wider, tmp_path, capsys):
     )
     assert main(["monitor", str(tmp_path / "cases.csv"), "--model", "phantom"]) == 0
     assert "TOO FEW" in capsys.readouterr().out
+
+
+@pytest.fixture
+def coarse(tmp_path):
+    """A model with the default methods, and a function that adds new patients to a site's set."""
+    model = Model.load(STORED / "0.2.0/model", "cpu")
+
+    def add_patients(site, seeds):
+        for seed in seeds:
+            scan, fluid = make_phantom(seed, *COARSE)
+            site.add(str(seed), "independent", scan, model.predict(scan), fluid)
+
+    return model, add_patients
+
+
+def test_a_new_mask_method_leaves_a_sites_earlier_cases_usable(coarse, tmp_path, cli, monkeypatch, caplog):
+    model, add_patients = coarse
+    site = SiteSet(tmp_path / "site", model.description)
+    add_patients(site, range(7400, 7403))
+    monkeypatch.setitem(MASK_METHODS, "doubled", MaskMethod(lambda prediction: 2 * prediction.log_odds, sides=1))
+    cases = coarse_cases(tmp_path, range(7410, 7420))
+    assert cli("calibrate", cases, "--model", model.folder, "--masks", "doubled", "--out", tmp_path / "new")[0] == 0
+    new = Model.load(tmp_path / "new")
+    add_patients(site, [7403])
+    assert [tally.patients for tally in coverage(new, site.entries(), 0.9, 0.05)] == [4, 1]
+    assert site.calibrate(new, tmp_path / "local", "independent").calibration.methods == Methods("doubt", "log-odds")
+    assert "7400, 7401, 7402" in caplog.text
+
+
+def test_cases_of_format_1_change_a_sites_methods_only_with_a_word(tmp_path, cli, caplog):
+    saved, cases = STORED / "0.1.0", coarse_cases(tmp_path, range(7410, 7420))
+    assert cli("calibrate", cases, "--model", saved / "model", "--out", tmp_path / "new")[0] == 0
+    model = Model.load(tmp_path / "new")
+    SiteSet(saved / "site", model.description).calibrate(model, tmp_path / "local", "independent")
+    assert "uses --scale variance --masks log-odds in place of --scale doubt --masks nearness" in caplog.text

@@ -11,6 +11,7 @@ from ConformalSegApp.scene.reading import Reading
 from ConformalSegApp.scene.sites import site_of
 from ConformalSegLib.calibrating.coverage import coverage, coverage_text
 from ConformalSegLib.calibrating.entries import score_table
+from ConformalSegLib.calibrating.site_set import usable_methods
 from ConformalSegLib.conformal.methods import Methods
 from ConformalSegLib.conformal.records import CORRECTED, INDEPENDENT, ORIGINS
 from ConformalSegLib.errors import InputError
@@ -60,8 +61,8 @@ class SitePanel:
         chosen = [entry for entry in entries if entry.origin == origin]
         ui.siteCountLabel.text = _("No patients yet. 90% takes at least 9; 30 or more make the bounds dependable.")
         if chosen:
-            methods = model.calibration.methods if model.calibration else Methods()
-            lines = support_lines(score_table(chosen, model.description, methods))
+            methods, note = usable_methods(model.calibration.methods if model.calibration else Methods(), chosen)
+            lines = support_lines(score_table(chosen, model.description, methods)) + ([note] if note else [])
             ui.siteCountLabel.text = "\n".join([_("With {origin} labels:").format(origin=words[origin]), *lines])
         ui.calibrateButton.enabled = bool(chosen)
         tallies = coverage(model, entries, self._confidence()) if model.calibration else []
