@@ -8,10 +8,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from makers import STORED, figures
+from makers import COARSE, STORED, figures
 
 from ConformalSegLib import InputError, Measurement, Model, Prediction
 from ConformalSegLib.anatomy.quantity import Quantity
+from ConformalSegLib.calibrating.entries import Entry, calibration_from
+from ConformalSegLib.conformal.methods import Methods
 from ConformalSegLib.io.installing import install_model
 from ConformalSegLib.model import BUNDLED, bundled_models
 from ConformalSegLib.phantom import make_phantom
@@ -49,19 +51,22 @@ def test_bundled_models_are_small_calibrated_and_have_cards():
         assert "not stated" not in (BUNDLED / name / "README.md").read_text()
 
 
-def test_new_phantoms_are_covered_as_promised(model):
-    intervals, masks = [], []
-    for scan, truth in map(make_phantom, range(7000, 7040)):
-        result = model.bounds(model.predict(scan), 0.8, 0.02)
-        if result.applicable:
-            volume, bounds, truth = result.measurements["fluid_volume"], result.masks[0], truth > 0
-            intervals.append(volume.lower <= truth.sum() * scan.grid.voxel_ml <= volume.upper)
-            masks.append(
-                max((truth & ~bounds.upper["fluid"]).sum(), (bounds.lower["fluid"] & ~truth).sum())
-                <= 0.02 * truth.sum()
-            )
-    # Under 0.6 has a chance of about 1 in 300, given 100 calibration patients and 40 new ones.
-    assert len(intervals) >= 35 and np.mean(intervals) >= 0.6 and np.mean(masks) >= 0.6
+def test_new_phantoms_are_covered_as_promised():
+    """Each of 30 patients gets the bounds of the other 29, so the count that is covered is exactly the rank."""
+    model, seeds = Model.load(STORED / "0.2.0/model", "cpu"), range(7300, 7330)
+    cases = [(scan, model.predict(scan), truth) for scan, truth in (make_phantom(seed, *COARSE) for seed in seeds)]
+    entries = [Entry.of(case[0].source, "independent", *case, model.description) for case in cases]
+    entries = [replace(entry, record=replace(entry.record, outlier_score=1e9)) for entry in entries]  # admit all
+    intervals = masks = 0
+    for new, (scan, prediction, truth) in enumerate(cases):
+        calibration = calibration_from(entries[:new] + entries[new + 1 :], model.description, Methods())
+        result = replace(model, calibration=calibration).bounds(prediction, 0.8, 0.02)
+        volume, (bounds,), truth = result.measurements["fluid_volume"], result.masks, truth > 0
+        intervals += volume.lower <= truth.sum() * scan.grid.voxel_ml <= volume.upper
+        missed, excess = (truth & ~bounds.upper["fluid"]).sum(), (bounds.lower["fluid"] & ~truth).sum()
+        masks += max(missed, excess) <= 0.02 * truth.sum()
+    assert intervals == 24
+    assert masks == 24
 
 
 def test_bounds_widen_with_confidence_and_masks_tighten_with_leniency(model, prediction):

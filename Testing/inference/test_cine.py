@@ -84,9 +84,10 @@ def test_a_cine_without_a_heart_is_not_applicable_and_can_be_written(tmp_path, c
     assert json.loads((tmp_path / "out/result.json").read_text())["applicable"] is False
 
 
-def test_a_real_dicom_cine_gets_an_interval_or_a_reason(cardiac, sunnybrook):
+def test_a_real_dicom_cine_gets_an_interval(cardiac, sunnybrook):
     result = cardiac.bounds(cardiac.predict(read_scan(sunnybrook)))
     assert result.cycle.frames["ED"] in (17, 18, 19, 20, 1) and 6 <= result.cycle.frames["ES"] <= 10
-    assert (result.measurements["LV_EF"].lower is not None) != bool(wording.verdict(result))
+    assert result.applicable, result.warnings
+    assert result.measurements["LV_EF"].lower < 22 < result.measurements["LV_EF"].upper
     lv = result.cycle.volumes_ml[:, 2]
     assert np.abs(np.diff(lv)).max() < 0.4 * np.ptp(lv), "the curve is smooth"

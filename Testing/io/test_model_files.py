@@ -1,7 +1,9 @@
 import json
 
+import numpy as np
 import pytest
 from makers import STORED
+from scored import calibrated_on, entries
 
 from ConformalSegLib import InputError, Model
 from ConformalSegLib.basics.files import sha256_of
@@ -50,3 +52,14 @@ def test_an_older_model_that_was_calibrated_by_phase_keeps_its_phases():
     calibrated["sha256"] = sha256_of({key: value for key, value in calibrated.items() if key != "sha256"})
     scores = model_from_json(described, calibrated, SOURCES)[1].scores
     assert [scores.count([phase]) for phase in ("ED", "ES", None)] == [12, 8, 0]
+
+
+def test_json_keeps_every_score():
+    before = calibrated_on(entries(np.random.default_rng(0), 3))
+    _, after = saved_and_read(before.description, before.calibration)
+    assert after.methods == before.calibration.methods
+    assert after.scans == before.calibration.scans
+    records = [[record for patient in each.patients for record in patient] for each in (before.calibration, after)]
+    assert len(records[0]) == 6
+    for ours, theirs in zip(*records, strict=True):
+        np.testing.assert_equal(vars(theirs), vars(ours))
