@@ -27,9 +27,6 @@ class Layout:
     def apply(self, array: np.ndarray) -> np.ndarray:
         return np.flip(array, self.flips).transpose(self.axes)
 
-    def undo(self, array: np.ndarray) -> np.ndarray:
-        return np.flip(array.transpose(np.argsort(self.axes)), self.flips)
-
 
 def _lean(voxels: np.ndarray, axis: int) -> float:
     """First moment of intensity about the middle of an axis."""

@@ -67,7 +67,9 @@ def draft_fluid(scan: Scan, clicks: Clicks) -> Draft:
     # The weaker reason decides. Where both speak against fluid, they add up.
     log_odds = np.minimum(np.minimum(bright, joined), np.where(bright < 0, bright + joined, np.inf))
     log_odds = _enlarged(log_odds, shrink, voxels.shape)
-    return Draft(np.ascontiguousarray(layout.undo(log_odds)), _notes(log_odds > 0, len(aimed) - len(fluid)))
+    on_grid = np.empty(scan.grid.shape, log_odds.dtype)
+    layout.apply(on_grid)[:] = log_odds
+    return Draft(on_grid, _notes(log_odds > 0, len(aimed) - len(fluid)))
 
 
 def _aimed(image: np.ndarray, spacing_mm: np.ndarray, click: np.ndarray) -> np.ndarray:
