@@ -1,5 +1,6 @@
 """Writes that leave either the old content or the new, never half; and versioned JSON."""
 
+import glob
 import hashlib
 import json
 import os
@@ -23,6 +24,26 @@ def _beside(path: Path) -> Path:
 
 
 @contextmanager
+def staging(target: Path) -> Iterator[Path]:
+    """Yield a temporary folder beside `target`, for files that will be moved into place.
+
+    It is made as any folder is. On Windows, files from a TemporaryDirectory would stay private to their writer.
+    """
+    stage = _beside(target)
+    stage.mkdir()
+    try:
+        yield stage
+    finally:
+        shutil.rmtree(stage, ignore_errors=True)
+
+
+def remove_abandoned_stages(target: Path) -> None:
+    """Those that a killed run left."""
+    for stage in target.parent.glob(f".{'[0-9a-f]' * 8}-{glob.escape(target.name)}"):
+        shutil.rmtree(stage, ignore_errors=True)
+
+
+@contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a temporary name that becomes `path` once the block has succeeded."""
     temporary = _beside(path)
@@ -33,7 +54,15 @@ def replacing(path: Path) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
+def require_folder(folder: Path) -> None:
+    """Refuse unless it is a folder, or can become one."""
+    existing = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
+    if not existing.is_dir():
+        raise InputError(f"{existing} is a file. Give a folder.")
+
+
 def require_vacant(folder: Path) -> None:
+    require_folder(folder.parent)
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} already exists and is not empty. Choose another place, or delete it.")
 
@@ -43,15 +72,11 @@ def new_folder(folder: Path) -> Iterator[Path]:
     """Yield a temporary folder that becomes `folder` once the block has succeeded."""
     folder = folder.resolve()
     require_vacant(folder)
-    temporary = _beside(folder)
-    temporary.mkdir()
-    try:
-        yield temporary
+    with staging(folder) as stage:
+        yield stage
         if folder.exists():
             folder.rmdir()
-        temporary.rename(folder)
-    finally:
-        shutil.rmtree(temporary, ignore_errors=True)
+        stage.rename(folder)
 
 
 def write_json(path: Path, content: dict[str, Any], indent: int | None = 2) -> None:
@@ -90,3 +115,8 @@ def read_json(path: Path) -> Any:
 
 def sha256_of(content: Any) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+
+
+def sha256_of_file(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -3,12 +3,11 @@
 import filecmp
 import itertools
 import shutil
-import tempfile
 import zipfile
 from pathlib import Path, PurePosixPath
 
 from ConformalSegLib.anatomy.structures import plain_name
-from ConformalSegLib.basics.files import parsing
+from ConformalSegLib.basics.files import parsing, staging
 from ConformalSegLib.description import CALIBRATION, CARD, DESCRIPTION, WEIGHTS
 from ConformalSegLib.errors import InputError
 from ConformalSegLib.model import MAX_WEIGHTS_BYTES, Model
@@ -18,9 +17,8 @@ FILES = (DESCRIPTION, WEIGHTS, CALIBRATION, CARD)
 
 def install_model(source: Path, library: Path) -> Path:
     """Copy and verify it. A different model of the same name is kept, and this one is numbered."""
-    library.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".adding-", dir=library) as temporary:
-        copy = Path(temporary, "model")
+    with staging(library / "adding") as stage:
+        copy = stage / "model"
         copy.mkdir()
         if source.is_dir():
             for name in (name for name in FILES if (source / name).is_file()):

@@ -2,22 +2,23 @@
 
 import contextlib
 import os
-import shutil
-import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ConformalSegLib.basics.files import parsing, read_json, write_json
+from ConformalSegLib.basics.files import parsing, read_json
+from ConformalSegLib.basics.outputs import Output
+from ConformalSegLib.description import Description
 from ConformalSegLib.errors import InputError
+from ConformalSegLib.io.earlier_releases import unchanged_in_result
 from ConformalSegLib.io.result_json import FORMAT, result_json
 from ConformalSegLib.result import Result
 from ConformalSegLib.scan import Grid, Scan
 
 RESULT, REPORT, UNFINISHED = "result.json", "report.html", ".unfinished.json"
-STAGE = ".writing-"
+REVIEW = "review"  # a key of result.json
 
 
 def shown_volumes(result: Result, scans: Sequence[Scan]) -> list[Scan]:
@@ -35,49 +36,63 @@ def write_result(
     dicom: bool = False,
     inputs_sha256: str | None = None,
 ) -> None:
-    """Replace an earlier result in `out`, with the masks that this one lacks, and touch no other file.
+    """Write the masks, the report and result.json. An earlier result is replaced, and no other file is touched.
 
-    With `dicom`, a SEG for each volume and a structured report are added. They carry the patient's identity.
+    Args:
+        result: As `Model.bounds` gives it.
+        out: A folder, which is made if need be.
+        scans: The scan or the cine that was predicted, or the two scans of a pair.
+        title: For the report. Without one it names no file and no patient.
+        dicom: Adds a SEG for each volume and a structured report. They carry the patient's identity.
+        inputs_sha256: Is stored, so that `batch` can see what is up to date.
+
+    Raises:
+        InputError: If a file of the user's is in the way, or the earlier result was changed or reviewed.
     """
     from ConformalSegLib.io.images import write_image
     from ConformalSegLib.reports.report import report_html
 
     out, shown = Path(out), shown_volumes(result, scans)
+    _require_unreviewed(out)
     images = {name: (voxels, grid) for name, voxels, grid in _images(result)}
     exports = {}
     if dicom:
         from ConformalSegLib.io.dicom.export import dicom_files
 
         exports = dicom_files(result, shown)
-    names, earlier = [*images, *exports, REPORT], _earlier_files(out)
-    if foreign := [name for name in names if name not in earlier and (out / name).exists()]:
-        raise InputError(f"{out / foreign[0]} exists and is not part of an earlier result. Choose another folder.")
-    out.mkdir(parents=True, exist_ok=True)
-    for abandoned in out.glob(f"{STAGE}*"):
-        shutil.rmtree(abandoned, ignore_errors=True)
-    with tempfile.TemporaryDirectory(prefix=STAGE, dir=out) as temporary:
-        stage = Path(temporary)
+    content = result_json(result) | {"inputs_sha256": inputs_sha256, "files": [*images, *exports, REPORT]}
+    with _output(out).replacing(content) as stage:
         for name, (voxels, grid) in images.items():
             (stage / name).parent.mkdir(exist_ok=True)
             write_image(stage / name, voxels, grid)
         for name, dataset in exports.items():
             dataset.save_as(stage / name, enforce_file_format=True)
-        (stage / REPORT).write_text(report_html(result, shown, title or Path(scans[0].source).name), "utf-8")
-        write_json(stage / RESULT, result_json(result) | {"inputs_sha256": inputs_sha256, "files": names})
-        write_json(stage / UNFINISHED, {"files": sorted({*earlier, *names})})
+        (stage / REPORT).write_text(report_html(result, shown, title), "utf-8", "replace")
 
-        (stage / UNFINISHED).replace(out / UNFINISHED)
-        for name in (RESULT, *earlier):
-            (out / name).unlink(missing_ok=True)
-        for name in (*names, RESULT):
-            (out / name).parent.mkdir(exist_ok=True)
-            (stage / name).replace(out / name)
-        (out / UNFINISHED).unlink()
+
+def require_room_for_result(
+    out: Path, model: Description, phases: bool = False, dicom: bool = False, inputs: Iterable[Path] = ()
+) -> None:
+    """Refuse now what `write_result` would refuse after the wait. `phases` is true of a cine or a pair."""
+    masks = [f"{name}_{side}" for name in model.structure_names for side in ("lower", "upper")]
+    folders = [f"{phase}/" for phase in model.anatomy.phases] if phases else [""]
+    names = [f"{folder}{stem}.nii.gz" for folder in folders for stem in ("segmentation", "uncertainty", *masks)]
+    names += ["segmentation.nii.gz", REPORT]
+    if dicom:
+        endings = [f"_{phase}" for phase in model.anatomy.phases] if phases else [""]
+        names += ["measurements.dcm", *(f"segmentation{ending}.dcm" for ending in endings)]
+    _require_unreviewed(out)
+    _output(out).require_free(names, inputs)
+
+
+def adding_to_result(out: Path, content: dict[str, Any]) -> contextlib.AbstractContextManager[Path]:
+    """Yields a folder whose files then join the result, with `content` as its result.json. The others stay."""
+    return _output(out).adding(content)
 
 
 def stored_result(out: Path) -> dict[str, Any] | None:
     """The content of result.json, in the format that it was written in, if the result is whole."""
-    with contextlib.suppress(InputError), parsing(out):
+    with contextlib.suppress(InputError, OSError), parsing(out):
         content = read_json(out / RESULT)
         if content["format"] <= FORMAT and all((out / name).is_file() for name in content["files"]):
             return content
@@ -85,22 +100,23 @@ def stored_result(out: Path) -> dict[str, Any] | None:
 
 
 def withdraw_result(out: Path) -> None:
-    """Mark a result as no longer whole. Its files stay until a new one replaces them."""
+    """Mark a result as no longer whole, unless it was changed or reviewed. Its files stay until the next one."""
     if stored_result(out):
-        (out / RESULT).replace(out / UNFINISHED)
+        with contextlib.suppress(InputError):
+            _require_unreviewed(out)
+            _output(out).withdraw()
 
 
-def _earlier_files(out: Path) -> list[str]:
-    for record in (out / UNFINISHED, out / RESULT):
-        if record.exists():
-            try:
-                with parsing(record):
-                    return [
-                        name for name in read_json(record)["files"] if out.resolve() in (out / name).resolve().parents
-                    ]
-            except InputError as error:
-                raise InputError(f"{record} exists and is not a ConformalSeg result. Choose another folder.") from error
-    return []
+def _output(out: Path) -> Output:
+    return Output(out, "result", RESULT, UNFINISHED, unchanged_in_result)
+
+
+def _require_unreviewed(out: Path) -> None:
+    reviewed = False
+    with contextlib.suppress(InputError, OSError), parsing(out):  # Output names what is wrong with the file
+        reviewed = bool(read_json(out / RESULT).get(REVIEW))
+    if reviewed:
+        raise InputError(f"{out} holds a reader's review, so it is not replaced. Write to another folder.")
 
 
 def _images(result: Result) -> Iterator[tuple[str, np.ndarray, Grid]]:

@@ -61,7 +61,7 @@ def report_html(result: Result, scans: list[Scan], title: str) -> str:
         f"<footer>Model {escape(result.model.title)} ({result.model.sha256[:12]}), calibrated on "
         f"{result.calibration_patients} patients. {quality}{DISCLAIMER}</footer>"
     )
-    return pages.document(f"ConformalSeg report: {title}", STYLE, "".join(body))
+    return pages.document(f"ConformalSeg report: {title}" if title else "ConformalSeg report", STYLE, "".join(body))
 
 
 def _table(result: Result) -> str:

@@ -1,8 +1,12 @@
 import json
+import os
 import resource
+import shutil
 import signal
 import subprocess
 import sys
+from dataclasses import replace
+from pathlib import Path
 
 import nibabel
 import numpy as np
@@ -10,7 +14,10 @@ import pytest
 from makers import LPS_RAS, reoriented, respaced, rotated
 
 from ConformalSegLib import Grid, InputError, Scan, write_result
+from ConformalSegLib.io.images import read_image, write_image
+from ConformalSegLib.io.results import adding_to_result, stored_result, withdraw_result
 
+STORED = Path(__file__).parents[1] / "stored"
 FILES = {
     "segmentation.nii.gz",
     "fluid_lower.nii.gz",
@@ -92,3 +99,83 @@ except OSError:
     assert content(tmp_path / "out") == before
     write_result(model.bounds(prediction), tmp_path / "out", phantom)
     assert content(tmp_path / "out") != before
+
+
+def edit(path):
+    """As a user would: one voxel of an image, a note in a page or in JSON."""
+    if path.suffix == ".gz":
+        image = read_image(path)
+        voxels = image.voxels.copy()
+        voxels[np.unravel_index(voxels.argmin() if "upper" not in path.name else voxels.argmax(), voxels.shape)] = (
+            "upper" not in path.name
+        )
+        write_image(path, voxels, image.grid)
+    elif path.suffix == ".json":
+        path.write_text(json.dumps(json.loads(path.read_text()) | {"note": "mine"}))
+    else:
+        path.write_text(path.read_text() + "<p>mine</p>")
+
+
+@pytest.mark.parametrize("name", sorted(FILES))
+def test_a_file_that_was_changed_is_never_overwritten(tmp_path, model, phantom, prediction, name):
+    write_result(model.bounds(prediction), tmp_path, phantom)
+    edit(tmp_path / name)
+    before = content(tmp_path)
+    withdraw_result(tmp_path)
+    with pytest.raises(InputError, match=f"{name} was changed"):
+        write_result(model.bounds(prediction, 0.8), tmp_path, phantom)
+    assert content(tmp_path) == before
+
+
+def test_a_review_is_added_beside_an_edited_mask_and_is_never_replaced(tmp_path, model, phantom, prediction):
+    write_result(model.bounds(prediction), tmp_path, phantom)
+    edit(tmp_path / "segmentation.nii.gz")
+    for reader in ("first", "second"):
+        with adding_to_result(tmp_path, stored_result(tmp_path) | {"review": {"reader": reader}}) as stage:
+            (stage / "report.html").write_text(reader)
+    before = content(tmp_path)
+    assert before["report.html"] == b"second"
+    with pytest.raises(InputError, match="was changed"), adding_to_result(tmp_path, stored_result(tmp_path)) as stage:
+        (stage / "segmentation.nii.gz").write_text("another")
+    withdraw_result(tmp_path)
+    with pytest.raises(InputError, match="review"):
+        write_result(model.bounds(prediction), tmp_path, phantom)
+    assert content(tmp_path) == before
+
+
+def stored_copy(release, folder):
+    shutil.copytree(STORED / release / "result", folder, dirs_exist_ok=True)
+    for path in folder.iterdir():
+        os.utime(path, (1e9, 1e9))
+
+
+@pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])
+def test_an_untouched_result_of_an_earlier_release_is_replaced(tmp_path, model, phantom, prediction, release):
+    stored_copy(release, tmp_path)
+    write_result(model.bounds(prediction), tmp_path, phantom)
+    assert stored_result(tmp_path)["model"]["name"] == "phantom"
+
+
+@pytest.mark.parametrize("name", sorted(FILES))
+@pytest.mark.parametrize("copied", [False, True])
+def test_a_changed_result_of_an_earlier_release_is_kept(tmp_path, model, phantom, prediction, name, copied):
+    stored_copy("0.2.0", tmp_path)
+    edit(tmp_path / name)
+    if copied and name != "uncertainty.nii.gz":  # a copy loses the time of the change, so the content must tell
+        os.utime(tmp_path / name, (1e9, 1e9))
+    before = content(tmp_path)
+    with pytest.raises(InputError, match="was changed"):
+        write_result(model.bounds(prediction), tmp_path, phantom)
+    assert content(tmp_path) == before
+
+
+def test_a_report_does_not_take_its_title_from_a_path(tmp_path, model, phantom, prediction):
+    write_result(model.bounds(prediction), tmp_path, replace(phantom, source="/scans/Erika Mustermann"))
+    assert not [name for name, data in content(tmp_path).items() if b"Mustermann" in data]
+
+
+def test_files_are_staged_in_a_folder_that_colleagues_can_read(tmp_path, model, phantom, prediction):
+    """On Windows, a folder made with mode 700 gives its files an access list that they keep when they are moved."""
+    write_result(model.bounds(prediction), tmp_path / "out", phantom)
+    with adding_to_result(tmp_path / "out", stored_result(tmp_path / "out")) as stage:
+        assert stage.stat().st_mode == (tmp_path / "out").stat().st_mode
