@@ -167,9 +167,8 @@ class Output:
                 else:
                     unchanged = dict(self.recognise(record, content))
                     intact = unchanged.pop(record.name)
-                    listed = [
-                        (name, sha256_of_file(self.folder / name) if so else "") for name, so in unchanged.items()
-                    ]
+                    listed = [(name, "") for name in unchanged]
+                    listed += [(name, sha256_of_file(self.folder / name)) for name in unchanged if unchanged[name]]
         except (InputError, IsADirectoryError) as error:
             raise not_ours(record, self.what) from error
         if not intact:

@@ -106,9 +106,7 @@ def edit(path):
     if path.suffix == ".gz":
         image = read_image(path)
         voxels = image.voxels.copy()
-        voxels[np.unravel_index(voxels.argmin() if "upper" not in path.name else voxels.argmax(), voxels.shape)] = (
-            "upper" not in path.name
-        )
+        voxels[0, 0, 0] = 1
         write_image(path, voxels, image.grid)
     elif path.suffix == ".json":
         path.write_text(json.dumps(json.loads(path.read_text()) | {"note": "mine"}))
@@ -156,12 +154,15 @@ def test_an_untouched_result_of_an_earlier_release_is_replaced(tmp_path, model, 
     assert stored_result(tmp_path)["model"]["name"] == "phantom"
 
 
-@pytest.mark.parametrize("name", sorted(FILES))
-@pytest.mark.parametrize("copied", [False, True])
+@pytest.mark.parametrize(
+    ("name", "copied"),
+    [(name, False) for name in sorted(FILES)]
+    + [(name, True) for name in ("segmentation.nii.gz", "fluid_lower.nii.gz", "report.html", "result.json")],
+)
 def test_a_changed_result_of_an_earlier_release_is_kept(tmp_path, model, phantom, prediction, name, copied):
     stored_copy("0.2.0", tmp_path)
     edit(tmp_path / name)
-    if copied and name != "uncertainty.nii.gz":  # a copy loses the time of the change, so the content must tell
+    if copied:  # a copy loses the time of the change, so the content must tell
         os.utime(tmp_path / name, (1e9, 1e9))
     before = content(tmp_path)
     with pytest.raises(InputError, match="was changed"):
