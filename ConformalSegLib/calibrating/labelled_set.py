@@ -125,16 +125,17 @@ class LabelledSet:
             write_table(self.folder / CASES, rows)
         else:
             (self.folder / CASES).unlink(missing_ok=True)
-        fingerprint = case.image.name.partition(".")[0]
-        if case.image == self.folder / OWN_FILES["image"].format(fingerprint) and _is_fingerprint(fingerprint):
+        if fingerprint := self.fingerprint_of(case):
             for name in OWN_FILES.values():
                 (self.folder / name.format(fingerprint)).unlink(missing_ok=True)
+
+    def fingerprint_of(self, case: Case) -> str | None:
+        """Of a case's scan, without reading it. A row that the user added has none."""
+        name = case.image.name.partition(".")[0]
+        is_ours = re.fullmatch(r"[0-9a-f]{24}", name) and case.image == self.folder / OWN_FILES["image"].format(name)
+        return name if is_ours else None
 
     def _rows(self) -> list[dict[str, str]]:
         if not (self.structures and (self.folder / CASES).exists()):
             return []
         return read_table(self.folder / CASES, REQUIRED, dict)
-
-
-def _is_fingerprint(name: str) -> bool:
-    return re.fullmatch(r"[0-9a-f]{24}", name) is not None

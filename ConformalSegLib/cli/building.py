@@ -9,9 +9,10 @@ from pathlib import Path
 from ConformalSegLib.cli.options import Commands, add_anatomy, add_cases, add_device, add_labels, command
 from ConformalSegLib.errors import InputError
 from ConformalSegLib.io.case_lists import read_cases
-from ConformalSegLib.model import Model
+from ConformalSegLib.model import DEFAULT_CONFIDENCE, Model
 from ConformalSegLib.training import cache
-from ConformalSegLib.training.recipes import PRESETS, Recipe, chosen_preset
+from ConformalSegLib.training.plan import calibration_outlook
+from ConformalSegLib.training.recipes import PRESETS, Recipe, chosen_preset, work_folder
 
 
 def add_commands(commands: Commands) -> None:
@@ -36,8 +37,10 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("--batch", type=int, help="patches in each step")
     parser.add_argument("--learning-rate", type=float)
     parser.add_argument("--seed", type=int)
-    parser.add_argument("--licence", help="for the model's card")
-    parser.add_argument("--credit", help="whose data it is, for the card")
+    about = "the confidence that you will want; it says beforehand how many patients that needs; default: %(default)s"
+    parser.add_argument("--confidence", type=float, default=DEFAULT_CONFIDENCE, help=about)
+    parser.add_argument("--licence", default="not stated", help="for the model's card")
+    parser.add_argument("--credit", default="not stated", help="whose data it is, for the card")
     parser.add_argument("--convention", default="", help="a sentence on how the labels were drawn, for every report")
     add_anatomy(parser)
     add_labels(parser)
@@ -64,23 +67,25 @@ def prepare(options: Namespace) -> None:
 def train(options: Namespace) -> None:
     """Train a network. After an interruption, the same command carries on."""
     from ConformalSegLib.training import processes
-    from ConformalSegLib.training.run import Training, work_folder
+    from ConformalSegLib.training.run import Training, inherited_licence
 
     start = Model.load(options.start, calibrated=False) if options.start else None
+    listed = None if (options.cases / cache.INDEX).is_file() else read_cases(options.cases)
+    print(calibration_outlook(listed, options.confidence), flush=True)
     with ExitStack() as stack:
         stack.enter_context(processes.joined(options.device))
-        if (options.cases / cache.INDEX).is_file():
+        if listed is None:
             cases = cache.Cache.load(options.cases)
         else:
             scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
             known = start.description.structures if start else ()
-            cases = cache.prepare(read_cases(options.cases), scratch / "cache", options.preset, options.labels, known)
+            cases = cache.prepare(listed, scratch / "cache", options.preset, options.labels, known)
         changes = {field.name: getattr(options, field.name, None) for field in fields(Recipe)}
         grids = (cases.read(case)[0].grid for case in cases.cases)
         preset = chosen_preset(
             options.preset or cases.preset, grids, start.description.network if start else None, changes
         )
-        about = _inherited(options, start)
+        about = inherited_licence(options.licence, start), options.credit, options.convention
         training = Training(cases, preset, options.out, options.device, start, *about, options.anatomy)
         if folds := preset.folds if options.folds is None else options.folds:
             training.cross_validate(folds, options.fold)
@@ -90,14 +95,6 @@ def train(options: Namespace) -> None:
             training.final()
             print(f'Trained. Next: conformalseg calibrate CASES --out "{options.out}"')
     print(f"Learning curves and any out-of-fold predictions are in {work_folder(options.out)}")
-
-
-def _inherited(options: Namespace, start: Model | None) -> tuple[str, str, str]:
-    """Licence, credit and convention. Weights that start from others' stay under their licence."""
-    licence, credit = options.licence or "not stated", options.credit or "not stated"
-    if start and (theirs := start.description.licence) not in (licence, "not stated"):
-        licence = f"{licence}; it started from {start.description.name}, which is under {theirs}"
-    return licence, credit, options.convention
 
 
 def phantoms(options: Namespace) -> None:

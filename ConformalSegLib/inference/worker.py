@@ -51,6 +51,8 @@ def message_in(line: bytes, mailbox: Path) -> dict[str, Any] | None:
 
 
 class Server:
+    TASK = "segmentation"
+
     def __init__(self, mailbox: Path, output: TextIO) -> None:
         self._mailbox, self._output = mailbox, output
         self._model: Model | None = None
@@ -79,7 +81,7 @@ class Server:
 
         outcome: dict[str, Any] = {"done": True}
         try:
-            self._work(request, progress)
+            self.work(request, progress)
         except (Cancelled, InputError) as error:
             outcome = {"error": str(error)}
         except BrokenTorch as error:
@@ -87,11 +89,12 @@ class Server:
             outcome = {"error": str(error), "restart": True}
         except Exception as error:
             traceback.print_exc()
-            outcome = {"error": f"The segmentation failed: {type(error).__name__}: {error}", "restart": True}
+            outcome = {"error": f"The {self.TASK} failed: {type(error).__name__}: {error}", "restart": True}
         request.unlink(missing_ok=True)
         tell(**outcome)
 
-    def _work(self, path: Path, progress: Progress) -> None:
+    def work(self, path: Path, progress: Progress) -> None:
+        """Do what a request asks, and leave any answer beside it."""
         request = json.loads(path.read_bytes())
         model = self._loaded(request)
         if request["task"] == "warm":
@@ -106,16 +109,20 @@ class Server:
         else:
             model.predictor.predict(scan, progress).save(path.with_name(ANSWER))
 
+    def load_torch(self) -> None:
+        """Import it, and say so: a death before that has other causes than one after."""
+        _import_torch()
+        self.say(pid=os.getpid(), ready=True)
+
     def _loaded(self, request: dict[str, Any]) -> Model:
         model = self._model
         if model is None or (model.description.sha256, model.device) != (request["sha256"], request["device"]):
-            _load_torch()
-            self.say(pid=os.getpid(), ready=True)
+            self.load_torch()
             model = self._model = Model.load(Path(request["model"]), request["device"], calibrated=False)
         return model
 
 
-def _load_torch() -> None:
+def _import_torch() -> None:
     try:
         import torch  # noqa: F401
     except Exception as error:
@@ -127,12 +134,12 @@ def _load_torch() -> None:
         raise BrokenTorch(f"PyTorch could not be loaded ({error}). {remedy}") from error
 
 
-def serve(mailbox: str) -> None:
+def serve(mailbox: str, server: type[Server] = Server) -> None:
     # Whatever a library prints goes to standard error, away from the answers.
     output = os.fdopen(os.dup(1), "w", encoding="ascii")
     os.dup2(2, 1)
     try:
-        Server(Path(mailbox), output).run()
+        server(Path(mailbox), output).run()
     except OSError:
         traceback.print_exc()
     finally:

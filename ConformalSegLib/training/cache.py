@@ -11,6 +11,7 @@ from tqdm import tqdm
 
 from ConformalSegLib.anatomy.structures import Structure, structures_from
 from ConformalSegLib.basics.files import check_format, new_folder, parsing, read_json, write_json
+from ConformalSegLib.basics.progress import Progress, reporting, unwatched
 from ConformalSegLib.calibrating.cases import CaseList
 from ConformalSegLib.errors import InputError
 from ConformalSegLib.scan import Grid, Scan
@@ -59,6 +60,7 @@ def prepare(
     preset: str | None = None,
     labels: Mapping[str, int] | None = None,
     structures: tuple[Structure, ...] = (),
+    progress: Progress = unwatched,
 ) -> Cache:
     """Check and store the `train` cases. Other patients stay out, so that training cannot see them.
 
@@ -80,7 +82,7 @@ def prepare(
     with new_folder(out) as folder:
         index: list[CachedCase] = []
         present = np.zeros(len(structures) + 1, int)
-        labelled = read_labelled(chosen, structures, labels)
+        labelled = reporting(read_labelled(chosen, structures, labels), len(chosen), progress)
         for case, scan, classes in tqdm(labelled, "Preparing", len(chosen)):
             sha256 = hashlib.sha256(scan.sha256.encode() + classes.tobytes()).hexdigest()
             index.append(CachedCase(f"{len(index):05d}.npz", case.patient, case.phase, scan.fingerprint, sha256))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -59,6 +60,11 @@ PRESETS = {
     ),
     "phantom": Preset(Recipe(pixel_mm=2.5, patch=64, network="tiny-unet", steps=2500), {"fluid": 1}, synthetic=True),
 }
+
+
+def work_folder(out: Path) -> Path:
+    """Beside the model, never in it: checkpoints, and files that name patients."""
+    return out.resolve().with_name(f"{out.resolve().name}.training")
 
 
 def preset_named(name: str) -> Preset:

@@ -11,7 +11,7 @@ from tqdm import tqdm
 from ConformalSegLib.anatomy import anatomy_for, anatomy_named
 from ConformalSegLib.anatomy.plain import PLAIN, Anatomy
 from ConformalSegLib.basics.files import new_folder, read_json, require_vacant, sha256_of, write_json
-from ConformalSegLib.basics.progress import unwatched
+from ConformalSegLib.basics.progress import Progress, reporting, unwatched
 from ConformalSegLib.calibrating.cases import shuffled
 from ConformalSegLib.conformal.applicability import Domain
 from ConformalSegLib.description import (
@@ -36,14 +36,16 @@ from ConformalSegLib.training.loop import fit
 from ConformalSegLib.training.losses import LOSSES
 from ConformalSegLib.training.optimiser import OPTIMISERS, SCHEDULES
 from ConformalSegLib.training.patches import Patches
-from ConformalSegLib.training.recipes import Preset, Recipe
+from ConformalSegLib.training.recipes import Preset, Recipe, work_folder
 
 log = logging.getLogger(__name__)
 
 
-def work_folder(out: Path) -> Path:
-    """Beside the model, never in it: checkpoints, and files that name patients."""
-    return out.resolve().with_name(f"{out.resolve().name}.training")
+def inherited_licence(licence: str, start: Model | None) -> str:
+    """Weights that start from others' stay under their licence."""
+    if start and (theirs := start.description.licence) not in (licence, "not stated"):
+        return f"{licence}; it started from {start.description.name}, which is under {theirs}"
+    return licence
 
 
 def held_out(cases: Sequence[CachedCase], folds: int, fold: int) -> list[CachedCase]:
@@ -62,6 +64,8 @@ class Training:
     credit: str = "not stated"
     convention: str = ""
     anatomy: str | None = None  # by name, if it is not the one that the cases show
+    step_progress: Progress = unwatched  # of a network's steps
+    scan_progress: Progress = unwatched  # of the pass over the training scans that follows them
 
     def __post_init__(self) -> None:
         recipe = self.preset.recipe
@@ -138,7 +142,8 @@ class Training:
             network = load_network(recipe.network, classes, self.start.weights())
         else:
             network = NETWORKS[recipe.network](classes)
-        fit(network.to(device), Patches(map(self.cache.read, cases), classes, recipe, device), recipe, work)
+        patches = Patches(map(self.cache.read, cases), classes, recipe, device)
+        fit(network.to(device), patches, recipe, work, self.step_progress)
         if processes.rank() == 0:
             self._write(network, cases, out, validation)
         processes.wait_for_all()
@@ -148,7 +153,8 @@ class Training:
         weights = weights_of(network)
         settings = Settings(recipe.network, recipe.pixel_mm, self.preset.one_component, scaling=recipe.scaling)
         predictor = NetworkPredictor(weights, settings, len(structures), "", choose_device(self.device))
-        read = map(self.cache.read, tqdm(cases, "Learning what the scans look like"))
+        listed = reporting(tqdm(cases, "Learning what the scans look like"), len(cases), self.scan_progress)
+        read = map(self.cache.read, listed)
         domain = Domain.fit((predictor.predict(scan, unwatched), truth) for scan, truth in read)
         inherited = self.start.description.data.scans if self.start else frozenset()
         data = TrainingData(

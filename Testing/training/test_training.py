@@ -96,7 +96,7 @@ def test_another_run_never_replaces_a_model(trained, cache, tmp_path, cli):
 def test_a_model_that_starts_from_another_inherits_what_it_has_seen(cache, phantom_cases, model, tmp_path, cli):
     assert cli("train", phantom_cases, "--out", tmp_path / "tuned", "--from", "phantom", "--steps", 2)[0] == 0
     tuned = Model.load(tmp_path / "tuned")
-    assert "BSD-3-Clause" in tuned.description.stored["licence"]
+    assert "BSD-3-Clause" in tuned.description.licence
     assert tuned.description.data.scans > model.description.data.scans
     scan, fluid = make_phantom(9000)
     assert tuned.predict(scan).volume_ml == pytest.approx(fluid.sum() * scan.grid.voxel_ml, rel=0.3)
