@@ -1,7 +1,7 @@
 """From a prediction and a calibration to a result. Cheap and without torch, so that a slider is live."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
 
@@ -9,7 +9,6 @@ import numpy as np
 
 from ConformalSegLib.anatomy.centiles import NormalRange
 from ConformalSegLib.conformal.calibration import Calibration
-from ConformalSegLib.conformal.geometry import geometry_of
 from ConformalSegLib.conformal.ranks import exact, patients_needed
 from ConformalSegLib.conformal.records import Sizes
 from ConformalSegLib.conformal.score_table import Phases, ScoreTable
@@ -27,6 +26,7 @@ def bounds(
     confidence: float,
     leniency: float,
     normal: NormalRange | None = None,
+    same_site: bool = False,
 ) -> Result:
     if normal:
         require_one_structure(model)
@@ -42,7 +42,7 @@ def bounds(
     cine = prediction if isinstance(prediction, CinePrediction) else None
     area_m2 = body_surface_m2(cine.height_cm, cine.weight_kg) if cine else None
     summaries = [_summary(model, calibration, volume, level) for volume in prediction.volumes]
-    findings = findings_of(model, calibration, summaries, confidence, area_m2)
+    findings = findings_of(model, calibration, summaries, confidence, area_m2, same_site)
 
     cautions = list(findings.cautions)
     if cine and cine.cycle:
@@ -55,7 +55,7 @@ def bounds(
             f"and this model has {findings.calibration_patients}."
         )
     masks = [
-        _masks(model, scores, volume, scores.mask_limits(volume.phase, level, leniency) if has_masks else None)
+        _masks(model, scores, volume, findings.scores.mask_limits(volume.phase, level, leniency) if has_masks else None)
         for volume in prediction.volumes
     ]
     return Result(
@@ -68,14 +68,25 @@ def bounds(
 
 
 def findings_of(
-    model: Description, calibration: Calibration, summaries: Sequence[Summary], confidence: float, area_m2: float | None
+    model: Description,
+    calibration: Calibration,
+    summaries: Sequence[Summary],
+    confidence: float,
+    area_m2: float | None,
+    same_site: bool,
 ) -> Findings:
     """The measurements of one volume, or of a pair."""
     sizes = [summary.sizes for summary in summaries]
     objections = [text for summary in summaries for text in summary.objections]
+    objections += model.domain.objections([summary.traits for summary in summaries], calibration)
     if len(sizes) > 1 and not objections:
         objections = model.anatomy.pair_objections(model.structure_names, np.array([each.volume_ml for each in sizes]))
-    measurements = _measurements(calibration.scores, sizes, None if objections else exact(confidence), area_m2)
+    basis = calibration.basis((summary.acquisition for summary in summaries), same_site)
+    scores, level = calibration.scores_for(basis), None if objections else exact(confidence)
+    measurements = _measurements(scores, sizes, level, area_m2)
+    home_width_share = None
+    if level and scores.allowance:
+        home_width_share = _width_share(_measurements(calibration.scores, sizes, level, None), measurements)
     cautions = [text for summary in summaries for text in summary.cautions]
     if not objections:
         unbounded = [name for name, measurement in measurements.items() if measurement.lower is None]
@@ -87,6 +98,8 @@ def findings_of(
         calibration=calibration,
         calibration_patients=calibration.scores.count([each.phase for each in sizes]),
         confidence=float(confidence),
+        basis=basis,
+        home_width_share=home_width_share,
         measurements=measurements,
         summaries=tuple(summaries),
         objections=tuple(dict.fromkeys(objections)),
@@ -125,14 +138,13 @@ def body_surface_m2(height_cm: float | None, weight_kg: float | None) -> float |
 
 def _summary(model: Description, calibration: Calibration, volume: Prediction, level: Fraction) -> Summary:
     domain = model.domain
-    objections = domain.objections(
-        geometry_of(volume.grid), volume.volume_ml, domain.outlier_score(volume), calibration
-    )
     return Summary(
         volume.grid,
         calibration.scores.sizes(volume, level),
         quality=volume.agreement,
-        objections=tuple(objections),
+        outlier_score=domain.outlier_score(volume),
+        acquisition=volume.acquisition,
+        objections=(),
         cautions=(*volume.notes, *domain.cautions(volume)),
     )
 
@@ -149,6 +161,12 @@ def _measurements(
     if area_m2:
         measurements += [each.indexed(area_m2) for each in measurements if each.quantity.follows_body_size]
     return {each.quantity.name: each for each in measurements}
+
+
+def _width_share(narrow: Mapping[str, Measurement], wide: Mapping[str, Measurement]) -> float | None:
+    """The median over the measurements."""
+    shares = [each.width / wide[name].width for name, each in narrow.items() if wide[name].width > 0]
+    return float(np.median(shares)) if shares else None
 
 
 def _masks(model: Description, scores: ScoreTable, volume: Prediction, limits: np.ndarray | None) -> Masks:

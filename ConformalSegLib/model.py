@@ -12,6 +12,7 @@ from ConformalSegLib.anatomy.centiles import NormalRange
 from ConformalSegLib.basics.files import parsing, read_json
 from ConformalSegLib.basics.progress import Progress, unwatched
 from ConformalSegLib.bounds import bounds, require_support
+from ConformalSegLib.conformal.admission import Admission
 from ConformalSegLib.conformal.calibration import Calibration
 from ConformalSegLib.conformal.methods import Methods
 from ConformalSegLib.conformal.score_table import ScoreTable
@@ -181,6 +182,8 @@ class Model:
         confidence: float = DEFAULT_CONFIDENCE,
         leniency: float = DEFAULT_LENIENCY,
         normal: NormalRange | None = None,
+        *,
+        same_site: bool = False,
     ) -> Result:
         """Put intervals and masks around a prediction. This is quick, and needs no torch.
 
@@ -189,11 +192,12 @@ class Model:
             confidence: The share of patients for whom each bound holds.
             leniency: The share of a structure's volume by which each mask may miss.
             normal: With it, the result says whether the volume is low, normal, high or indeterminate.
+            same_site: Leave out the allowance for other hospitals. The scan must be from the calibration's own.
 
         Raises:
             InputError: If the calibration has too few patients for the confidence.
         """
-        return bounds(self.description, self.require_calibration(), prediction, confidence, leniency, normal)
+        return bounds(self.description, self.require_calibration(), prediction, confidence, leniency, normal, same_site)
 
     def check(self, confidence: float, leniency: float, phase: str | None = None, cine: bool = False) -> None:
         """Refuse now what `bounds` would refuse after the wait."""
@@ -208,7 +212,7 @@ class Model:
         about = self.description
         if self.calibration is None and about.takes_clicks:
             no_scores = ScoreTable((), about.anatomy, about.structure_names, about.domain.typical_ml, Methods())
-            return Calibration(about.sha256, no_scores, typical_geometry={})
+            return Calibration(about.sha256, no_scores, Admission(geometry={}))
         if self.calibration is None:
             raise InputError(
                 f"The model {self.description.name} is not calibrated, so it has no bounds to give. "

@@ -8,12 +8,15 @@ import numpy as np
 
 from ConformalSegLib.anatomy.centiles import NormalRange
 from ConformalSegLib.anatomy.quantity import Quantity
-from ConformalSegLib.conformal.calibration import Calibration
+from ConformalSegLib.conformal.applicability import Traits
+from ConformalSegLib.conformal.calibration import Basis, Calibration
+from ConformalSegLib.conformal.geometry import geometry_of
 from ConformalSegLib.conformal.records import CORRECTED, Sizes
+from ConformalSegLib.conformal.score_table import ScoreTable
 from ConformalSegLib.description import Description
 from ConformalSegLib.prediction import Cycle, Prediction
 from ConformalSegLib.reports import wording
-from ConformalSegLib.scan import Grid
+from ConformalSegLib.scan import Acquisition, Grid
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,11 @@ class Measurement:
     @property
     def unit(self) -> str:
         return self.quantity.unit
+
+    @property
+    def width(self) -> float:
+        """NaN if there is no interval."""
+        return math.nan if self.lower is None or self.upper is None else self.upper - self.lower
 
     def rounded(self) -> tuple[str, str, str]:
         """Value, lower and upper for display. The ends are rounded outwards, so that the interval never shrinks."""
@@ -58,8 +66,14 @@ class Summary:
     grid: Grid
     sizes: Sizes
     quality: float | None
-    objections: tuple[str, ...]  # why it gets no bounds
+    outlier_score: float
+    acquisition: Acquisition
+    objections: tuple[str, ...]  # why it gets no bounds, whatever the calibration
     cautions: tuple[str, ...]
+
+    @property
+    def traits(self) -> Traits:
+        return Traits(geometry_of(self.grid), self.sizes, self.outlier_score, self.acquisition)
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,6 +99,8 @@ class Findings:
 
     Attributes:
         calibration_patients: How many of them the bounds rest on.
+        basis: Where they hold: at other hospitals, at the user's own, or at the calibration's.
+        home_width_share: How wide the intervals would be without the allowance, as a share; None if there is none.
         measurements: By name, such as "fluid_volume".
         summaries: Of the volume, or of each phase's.
         objections: Why there are no bounds; empty if there are.
@@ -95,6 +111,8 @@ class Findings:
     calibration: Calibration
     calibration_patients: int
     confidence: float
+    basis: Basis
+    home_width_share: float | None
     measurements: Mapping[str, Measurement]
     summaries: tuple[Summary, ...]
     objections: tuple[str, ...]
@@ -118,8 +136,17 @@ class Findings:
 
     @property
     def quality(self) -> float | None:
-        """Dice between the network's samples, from 0 to 1. Read the lowest cases first. A label map has none."""
-        return min((each.quality for each in self.summaries if each.quality is not None), default=None)
+        """Dice between the network's samples, from 0 to 1. Read the lowest cases first.
+
+        It is 0 for a scan that gets no bounds. A label map has none.
+        """
+        lowest = min((each.quality for each in self.summaries if each.quality is not None), default=None)
+        return lowest if lowest is None or self.applicable else 0.0
+
+    @property
+    def scores(self) -> ScoreTable:
+        """The table that its bounds come from, with the allowance if that applies."""
+        return self.calibration.scores_for(self.basis)
 
     @property
     def shows_agreement_only(self) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -19,6 +19,8 @@ ED, ES = 0, 1  # places in a pair
 ACDC_LABELS = {"RV": 1, "MYO": 2, "LV": 3}
 MYOCARDIUM_G_PER_ML = 1.05
 FEW_FRAMES = 10
+LEAST_EJECTION = 0.05  # a heart that beats empties by at least this share
+STAND_INS = {"LV": "LV_EDV", "RV": "RV_EDV", "MYO": "LV_mass"}  # whose allowance a single volume takes
 
 
 def _stroke_volume(edv: float, esv: float) -> ValueAndGradient:
@@ -39,8 +41,17 @@ def _of_ventricle(name: str, structure: int) -> list[Quantity]:
     full, emptied = (ED, structure), (ES, structure)
     return [
         Quantity(name, "EDV", "mL", (full,), follows_body_size=True),
-        Quantity(name, "ESV", "mL", (emptied,), follows_body_size=True),
-        Quantity(name, "SV", "mL", (full, emptied), _stroke_volume, lowest=-np.inf, follows_body_size=True),
+        Quantity(name, "ESV", "mL", (emptied,), follows_body_size=True, reference_input=full),
+        Quantity(
+            name,
+            "SV",
+            "mL",
+            (full, emptied),
+            _stroke_volume,
+            lowest=-np.inf,
+            follows_body_size=True,
+            reference_input=full,
+        ),
         Quantity(name, "EF", "%", (full, emptied), _ejection_fraction, lowest=-np.inf, highest=100),
     ]
 
@@ -53,6 +64,10 @@ class Heart(Anatomy):
 
     def main_structure(self, structures: Sequence[str]) -> str:
         return "LV" if "LV" in structures else structures[0]
+
+    def volume_quantities(self, structures: Sequence[str]) -> list[Quantity]:
+        volumes = super().volume_quantities(structures)
+        return [replace(volume, stand_in=STAND_INS.get(volume.subject, "")) for volume in volumes]
 
     def pair_quantities(self, structures: Sequence[str]) -> list[Quantity]:
         if "LV" not in structures:
@@ -73,6 +88,10 @@ class Heart(Anatomy):
     def pair_objections(self, structures: Sequence[str], volumes_ml: np.ndarray) -> list[str]:
         lv_ml = volumes_ml[:, structures.index("LV")]
         return ["Its LV is no smaller at ES than at ED: the two may be swapped."] if lv_ml[ES] >= lv_ml[ED] else []
+
+    def shows_motion(self, structures: Sequence[str], volumes_ml: np.ndarray) -> bool:
+        lv_ml = volumes_ml[:, structures.index("LV")]
+        return bool(0 < lv_ml[ES] <= (1 - LEAST_EJECTION) * lv_ml[ED])
 
     def cycle_cautions(self, volumes_ml: np.ndarray) -> list[str]:
         if len(volumes_ml) < FEW_FRAMES:
@@ -104,4 +123,4 @@ class Heart(Anatomy):
         }
 
 
-HEART = Heart("heart", phases=("ED", "ES"), phase_titles=("End-diastole", "End-systole"))
+HEART = Heart("heart", phases=("ED", "ES"), phase_titles=("End-diastole", "End-systole"), needs_cine_sequence=True)

@@ -23,11 +23,13 @@ class Anatomy:
         name: As `model.json` and `--anatomy` give it.
         phases: None, or the short names of the two states that are measured together, such as full and empty.
         phase_titles: The same, written out.
+        needs_cine_sequence: Whether a calibration by phase turns away what DICOM shows to be no cine.
     """
 
     name: str
     phases: tuple[str, ...] = ()
     phase_titles: tuple[str, ...] = ()
+    needs_cine_sequence: bool = False
 
     @property
     def pair_title(self) -> str:
@@ -61,6 +63,10 @@ class Anatomy:
     def pair_objections(self, structures: Sequence[str], volumes_ml: np.ndarray) -> list[str]:
         """Why volumes [phase, structure] cannot be a true pair; empty if they can."""
         return []
+
+    def shows_motion(self, structures: Sequence[str], volumes_ml: np.ndarray) -> bool:
+        """Whether volumes [phase, structure] differ as only two frames of a cine do."""
+        return False
 
     def choose_frames(self, structures: Sequence[str], volumes_ml: np.ndarray) -> tuple[int, int]:
         """From volumes [frame, structure], each phase's frame, counted from 1: the fullest and the emptiest."""

@@ -23,6 +23,8 @@ class Quantity:
         formula: From those volumes in mL to the value, and its slope with respect to each of them.
         lowest, highest: The range of possible values, at which an interval ends.
         follows_body_size: Whether it is also given per square metre of body surface.
+        reference_input: The volume that its allowance for other hospitals is a share of, if not its own value.
+        stand_in: The name of a quantity whose allowance it takes, unless its own is larger.
         note: What a reader must know to compare it with another tool's.
     """
 
@@ -34,6 +36,8 @@ class Quantity:
     lowest: float = 0.0
     highest: float = np.inf
     follows_body_size: bool = False
+    reference_input: tuple[int, int] | None = None
+    stand_in: str = ""
     note: str = ""
     is_indexed: bool = False
 
@@ -67,6 +71,12 @@ class Quantity:
     def value(self, volumes_ml: np.ndarray) -> float:
         """From an array [scan, structure]."""
         return float(self._evaluate(volumes_ml)[0])
+
+    def reference(self, volumes_ml: np.ndarray) -> float:
+        """What its allowance for other hospitals is a share of. For a percentage that is 100 points."""
+        if self.unit == "%":
+            return 100.0
+        return float(volumes_ml[self.reference_input]) if self.reference_input else abs(self.value(volumes_ml))
 
     def scale(self, volumes_ml: np.ndarray, scales: np.ndarray) -> float:
         """Propagated from the inputs' scales. It only shares out the width: the quantity is calibrated directly."""

@@ -1,5 +1,6 @@
 """`calibrate`: labelled cases take the same road as a new scan, and their scores are kept."""
 
+import itertools
 import logging
 import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -15,8 +16,10 @@ from ConformalSegLib.basics.files import new_folder, require_vacant, sha256_of, 
 from ConformalSegLib.basics.overlap import dice_of
 from ConformalSegLib.calibrating.cases import Case, CaseList
 from ConformalSegLib.calibrating.entries import Entry, calibration_from
+from ConformalSegLib.conformal.allowance import Allowance
 from ConformalSegLib.conformal.applicability import Domain
 from ConformalSegLib.conformal.methods import BASIC_METHODS, Methods
+from ConformalSegLib.conformal.outliers import standing_out
 from ConformalSegLib.conformal.records import CORRECTED
 from ConformalSegLib.description import CALIBRATION, DESCRIPTION, WEIGHTS, Description, ExternalSettings, TrainingData
 from ConformalSegLib.errors import InputError
@@ -25,6 +28,7 @@ from ConformalSegLib.io.scans import read_scan
 from ConformalSegLib.model import BUNDLED, Model
 from ConformalSegLib.prediction import Prediction
 from ConformalSegLib.reports.card import write_card
+from ConformalSegLib.reports.wording import with_phase
 from ConformalSegLib.scan import Scan
 
 log = logging.getLogger(__name__)
@@ -56,11 +60,21 @@ def of_origin(listed: Sequence[Case], origin: str) -> list[Case]:
     return chosen
 
 
+def require_whole_labels(cases: Sequence[Case], model: Description) -> None:
+    if partial := next((case for case in cases if not all(case.draws(model.structure_names))), None):
+        raise InputError(
+            f"The label of {partial} draws only {' and '.join(partial.drawn)}, and a calibration needs every "
+            "structure. Such labels serve for `monitor`, `evaluate` and `calibrate --elsewhere`."
+        )
+
+
 def scored(model: Model, labelled: Iterable[tuple[Case, Scan, np.ndarray]]) -> list[Entry]:
-    return [
-        Entry.of(case.patient, case.origin, scan, prediction, truth, model.description)
-        for case, scan, prediction, truth in predicted(model, labelled)
-    ]
+    return [entry_of(*each, model.description) for each in predicted(model, labelled)]
+
+
+def entry_of(case: Case, scan: Scan, prediction: Prediction, truth: np.ndarray, model: Description) -> Entry:
+    entry = Entry.of(case.patient, case.origin, scan, prediction, truth, model)
+    return entry.drawing_only(case.draws(model.structure_names))
 
 
 def predicted(
@@ -134,13 +148,22 @@ def check_target(model: Model, out: Path) -> bool:
     return True
 
 
-def write_calibrated(model: Model, entries: Sequence[Entry], out: Path, methods: Methods) -> Model:
+def write_calibrated(
+    model: Model, entries: Sequence[Entry], out: Path, methods: Methods, allowance: Allowance | None = None
+) -> Model:
+    """Without an `allowance` of its own, a copy of a model that has one is the site's own calibration."""
+    inherited = model.calibration.allowance if model.calibration else None
+    _name_odd_scans(entries)
     about = model.description
     _check_overlap(np.sum([entry.confusion for entry in entries], 0), about)
     dice = np.mean([dice_of(entry.confusion) for entry in entries], 0)
 
     def write(folder: Path, about: Description) -> None:
-        calibration = calibration_from(entries, about, methods)
+        calibration = replace(
+            calibration_from(entries, about, methods),
+            allowance=allowance or inherited,
+            is_sites_own=allowance is None and inherited is not None,
+        )
         write_json(folder / DESCRIPTION, description_json(about), indent=None)
         write_json(folder / CALIBRATION, calibration_json(calibration), indent=None)
         write_card(folder, about, calibration, dice)
@@ -158,6 +181,21 @@ def write_calibrated(model: Model, entries: Sequence[Entry], out: Path, methods:
                 shutil.copyfile(model.folder / WEIGHTS, folder / WEIGHTS)
             write(folder, replace(about, name=out.resolve().name))
     return Model.load(out, model.device)
+
+
+def odd_scans(entries: Sequence[Entry]) -> list[str]:
+    """Those that look so unlike the others that they may be of another kind."""
+    odd = standing_out(np.array([entry.record.outlier_score for entry in entries]))
+    return [with_phase(entry.patient, entry.record.phase) for entry in itertools.compress(entries, odd)]
+
+
+def _name_odd_scans(entries: Sequence[Entry]) -> None:
+    if odd := odd_scans(entries):
+        log.warning(
+            "These scans look unlike the others: %s. Check that they are of the right kind. They count in the bounds, "
+            "but not in the outlier test's limit.",
+            ", ".join(odd),
+        )
 
 
 def _check_overlap(counts: np.ndarray, about: Description) -> None:

@@ -1,7 +1,7 @@
 """A list of patients' scans and labels, wherever it came from."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -27,6 +27,16 @@ class Case:
     columns: Mapping[str, str] = field(default_factory=dict, compare=False)  # what else the list says
     drawn: tuple[str, ...] = ()  # the structures that its label draws, where the list says so
     clicks: Path | None = None  # the reader's, for a draft
+
+    def draws(self, structures: Sequence[str]) -> list[bool]:
+        """For each structure, whether its label draws it. Unless the list says otherwise, a label draws all."""
+        named = {name.casefold() for name in self.drawn}
+        if unknown := named - {name.casefold() for name in structures}:
+            raise InputError(
+                f"Case {self}: the column 'labelled' names {min(unknown)!r}, but the structures are "
+                f"{', '.join(structures)}."
+            )
+        return [not named or name.casefold() in named for name in structures]
 
     def __str__(self) -> str:
         return f"{self.patient} {self.phase}" if self.phase else self.patient

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from functools import partial
 
+from ConformalSegLib.anatomy.quantity import Quantity
 from ConformalSegLib.calibrating.entries import Entry, by_patient
 from ConformalSegLib.conformal.monitor import falls_short
 from ConformalSegLib.conformal.ranks import exact, highest_percent, patients_needed
@@ -34,43 +35,47 @@ class _Statement:
     phases: Phases
     sides: int
     can_judge: Callable[[Record], bool]
-    holds: Callable[[Example, Fraction], bool]
+    inputs: Sequence[tuple[int, int]]  # the (scan, structure) that a label must draw
+    holds: Callable[[ScoreTable, Example, Fraction], bool]
 
 
-def monitorable_records(model: Model, entries: Sequence[Entry]) -> list[Patient]:
+def monitorable_entries(model: Model, entries: Sequence[Entry]) -> list[list[Entry]]:
     """Each patient's scans that test the model's calibration.
 
-    Left out are its own patients, labels of the other origin, and scans that got no bounds.
+    Left out are its own patients, labels of the other origin, and scans that got no bounds, alone or as a pair.
     """
-    domain, calibration = model.description.domain, model.require_calibration()
+    domain, calibration, patients = model.description.domain, model.require_calibration(), []
+    for patient in by_patient(entries):
+        if not any(entry.fingerprint in calibration.scans for entry in patient):
+            by_record = {entry.record: entry for entry in patient if entry.origin == calibration.origin}
+            admitted = {
+                record
+                for phases in calibration.scores.situations
+                for example in _examples(calibration.scores, tuple(by_record), phases)
+                if not domain.objections([by_record[each].traits for each in example], calibration)
+                for record in example
+            }
+            patients.append([entry for record, entry in by_record.items() if record in admitted])
+    return patients
 
-    def tests_it(entry: Entry) -> bool:
-        record = entry.record
-        refused = domain.objections(entry.geometry, record.volume_ml, record.outlier_score, calibration)
-        return entry.origin == calibration.origin and not refused
 
-    unseen = [each for each in by_patient(entries) if not any(entry.fingerprint in calibration.scans for entry in each)]
-    return [tuple(entry.record for entry in patient if tests_it(entry)) for patient in unseen]
-
-
-def coverage(model: Model, entries: Sequence[Entry], confidence: float, leniency: float | None = None) -> list[Tally]:
-    """A tally for each interval that these labels test. With a leniency, also for each structure's masks.
-
-    The promise is about one scan, so a patient with several counts by one of them, the first in the order of a hash.
-    """
-    scores, patients = model.require_calibration().scores, monitorable_records(model, entries)
-    statements, tallies = list(_statements(scores, leniency)), []
+def coverage(
+    model: Model, entries: Sequence[Entry], confidence: float, leniency: float | None = None, same_site: bool = False
+) -> list[Tally]:
+    """A tally for each interval that these labels test. With a leniency, also for each structure's masks."""
+    calibration, patients = model.require_calibration(), []
+    for patient in monitorable_entries(model, entries):
+        basis = calibration.basis((entry.acquisition for entry in patient), same_site)
+        patients.append((calibration.scores_for(basis), tuple(entry.record for entry in patient)))
+    statements, tallies = list(_statements(calibration.scores, leniency)), []
     for statement in statements:
-        usable = (tuple(filter(statement.can_judge, patient)) for patient in patients)
-        tested = [example for patient in usable for example in _examples(scores, patient, statement.phases)[:1]]
-        calibrated_on = scores.count(statement.phases)
+        tested = [(scores, example) for scores, patient in patients if (example := _test(scores, patient, statement))]
+        calibrated_on = calibration.scores.count(statement.phases)
         highest = Fraction(highest_percent(calibrated_on, statement.sides), 100)
         if tested and highest:
-            shown = (
-                exact(confidence) if calibrated_on >= patients_needed(exact(confidence), statement.sides) else highest
-            )
-            judged = min(ALARM_CONFIDENCE, highest)
-            covered = {level: sum(statement.holds(example, level) for example in tested) for level in {shown, judged}}
+            is_supported = calibrated_on >= patients_needed(exact(confidence), statement.sides)
+            shown, judged = exact(confidence) if is_supported else highest, min(ALARM_CONFIDENCE, highest)
+            covered = {level: sum(statement.holds(*each, level) for each in tested) for level in {shown, judged}}
             shortfall = falls_short(covered[judged], len(tested), calibrated_on, judged, len(statements))
             tallies.append(Tally(statement.title, float(shown), covered[shown], len(tested), shortfall))
     return tallies
@@ -89,6 +94,14 @@ def coverage_text(tallies: Sequence[Tally]) -> str:
     return "\n".join(lines)
 
 
+def _test(scores: ScoreTable, patient: Patient, statement: _Statement) -> Example | None:
+    """The promise is about one scan, so a patient with several counts by one: the first in the order of a hash."""
+    for example in _examples(scores, tuple(filter(statement.can_judge, patient)), statement.phases):
+        if all(example[scan].draws(structure) for scan, structure in statement.inputs):
+            return example
+    return None
+
+
 def _examples(scores: ScoreTable, patient: Patient, phases: Phases) -> list[Example]:
     """A scan that states its phase got that phase's bounds, and so does not test those for a scan that states none."""
     if scores.phased and not any(phases):
@@ -98,20 +111,36 @@ def _examples(scores: ScoreTable, patient: Patient, phases: Phases) -> list[Exam
 
 def _statements(scores: ScoreTable, leniency: float | None) -> Iterator[_Statement]:
     """Of a pair, only what is derived from both scans: the rest is counted with its own scan."""
-    intervals, masks = scores.methods.interval_method, scores.methods.mask_method
+    methods = scores.methods
     for phases in scores.situations:
         phase = phases[0] if len(phases) == 1 else None
         for quantity in scores.quantities(phases):
             if len(phases) == 1 or quantity.is_derived:
-                holds = partial(scores.covers, quantity)
-                yield _Statement(with_phase(quantity.title, phase), phases, intervals.sides, intervals.can_use, holds)
+                yield _Statement(
+                    title=with_phase(quantity.title, phase),
+                    phases=phases,
+                    sides=methods.interval_method.sides,
+                    can_judge=methods.interval_method.can_use,
+                    inputs=quantity.inputs,
+                    holds=partial(_interval_holds, quantity),
+                )
         if leniency is not None and len(phases) == 1:
             for structure, name in enumerate(scores.structures):
-                holds = partial(_masks_hold, scores, structure, leniency)
-                yield _Statement(with_phase(f"{name} masks", phase), phases, masks.sides, scores.methods.can_use, holds)
+                yield _Statement(
+                    title=with_phase(f"{name} masks", phase),
+                    phases=phases,
+                    sides=methods.mask_method.sides,
+                    can_judge=methods.can_use,
+                    inputs=[(0, structure)],
+                    holds=partial(_masks_hold, structure, leniency),
+                )
 
 
-def _masks_hold(scores: ScoreTable, structure: int, leniency: float, example: Example, confidence: Fraction) -> bool:
+def _interval_holds(quantity: Quantity, scores: ScoreTable, example: Example, confidence: Fraction) -> bool:
+    return scores.covers(quantity, example, confidence)
+
+
+def _masks_hold(structure: int, leniency: float, scores: ScoreTable, example: Example, confidence: Fraction) -> bool:
     (record,) = example
     held = scores.mask_score(record, leniency) <= scores.mask_limits(record.phase, confidence, leniency)
     return bool(held[structure].all())

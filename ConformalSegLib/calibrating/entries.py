@@ -1,20 +1,22 @@
 """One labelled scan, scored: what calibrating, monitoring and a site's own set are all made of."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from ConformalSegLib.basics.overlap import confusion
+from ConformalSegLib.conformal.admission import Admission
+from ConformalSegLib.conformal.applicability import Traits
 from ConformalSegLib.conformal.calibration import Calibration
-from ConformalSegLib.conformal.geometry import GEOMETRY, geometry_of
+from ConformalSegLib.conformal.geometry import geometry_of
 from ConformalSegLib.conformal.methods import Methods, record_of
 from ConformalSegLib.conformal.records import Record
 from ConformalSegLib.conformal.score_table import ScoreTable
 from ConformalSegLib.description import Description
 from ConformalSegLib.prediction import Prediction
-from ConformalSegLib.scan import Scan
+from ConformalSegLib.scan import Acquisition, Scan
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +27,7 @@ class Entry:
     geometry: dict[str, list[float]]
     confusion: np.ndarray
     record: Record
+    acquisition: Acquisition = Acquisition()  # noqa: RUF009 (it is frozen)
 
     @classmethod
     def of(
@@ -32,15 +35,31 @@ class Entry:
     ) -> "Entry":
         counts = confusion(truth, prediction.classes, len(model.structures))
         record = record_of(prediction, truth, model.domain.outlier_score(prediction))
-        return cls(patient, origin, scan.fingerprint, geometry_of(scan.grid), counts, record)
+        return cls(patient, origin, scan.fingerprint, geometry_of(scan.grid), counts, record, prediction.acquisition)
+
+    def drawing_only(self, drawn: Sequence[bool]) -> "Entry":
+        """Of a label that leaves some structures out. Their truth is unknown, and not zero."""
+        return replace(self, record=replace(self.record, true_ml=np.where(drawn, self.record.true_ml, np.nan)))
+
+    @property
+    def traits(self) -> Traits:
+        return Traits(self.geometry, self.record, self.record.outlier_score, self.acquisition)
 
     def to_json(self) -> dict[str, Any]:
-        return vars(self) | {"confusion": self.confusion.tolist(), "record": self.record.to_json()}
+        return vars(self) | {
+            "confusion": self.confusion.tolist(),
+            "record": self.record.to_json(),
+            "acquisition": asdict(self.acquisition),
+        }
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Entry":
-        counts, record = np.array(stored["confusion"]), Record.from_json(stored["record"])
-        return cls(stored["patient"], stored["origin"], stored["fingerprint"], stored["geometry"], counts, record)
+        parsed: dict[str, Any] = {
+            "confusion": np.array(stored["confusion"]),
+            "record": Record.from_json(stored["record"]),
+            "acquisition": Acquisition(**stored["acquisition"]),
+        }
+        return cls(**stored | parsed)
 
 
 def by_patient(entries: Sequence[Entry]) -> list[list[Entry]]:
@@ -66,10 +85,7 @@ def calibration_from(entries: Sequence[Entry], model: Description, methods: Meth
         }
         return replace(entry, record=replace(entry.record, scores=scores))
 
-    return Calibration(
-        model.sha256,
-        score_table(list(map(trimmed, entries)), model, methods),
-        typical_geometry={name: float(np.median([entry.geometry[name] for entry in entries])) for name in GEOMETRY},
-        origin=origin,
-        scans=frozenset(entry.fingerprint for entry in entries),
-    )
+    scores = score_table(list(map(trimmed, entries)), model, methods)
+    geometries, acquisitions = [entry.geometry for entry in entries], [entry.acquisition for entry in entries]
+    admission = Admission.of(geometries, scores.outlier_scores(), acquisitions)
+    return Calibration(model.sha256, scores, admission, origin, frozenset(entry.fingerprint for entry in entries))

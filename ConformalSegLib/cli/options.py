@@ -31,6 +31,11 @@ def add_model(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--confidence", type=float, default=DEFAULT_CONFIDENCE, help="default: %(default)s")
 
 
+def add_same_site(parser: argparse.ArgumentParser) -> None:
+    about = "the scans are from the hospital that the model was calibrated at: leave out the allowance for others"
+    parser.add_argument("--same-site", action="store_true", help=about)
+
+
 def add_leniency(parser: argparse.ArgumentParser) -> None:
     about = "share of a structure's volume by which each mask may miss; default: %(default)s"
     parser.add_argument("--leniency", type=float, default=DEFAULT_LENIENCY, help=about)

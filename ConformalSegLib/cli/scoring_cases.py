@@ -1,15 +1,18 @@
 """Commands that score labelled cases."""
 
+import functools
 from argparse import Namespace
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 from tqdm import tqdm
 
 from ConformalSegLib.calibrating import calibrate as calibrating
+from ConformalSegLib.calibrating import elsewhere
 from ConformalSegLib.calibrating.cases import Case, CaseList
 from ConformalSegLib.calibrating.coverage import coverage, coverage_text
+from ConformalSegLib.calibrating.entries import Entry, score_table
 from ConformalSegLib.cli.options import (
     Commands,
     add_anatomy,
@@ -18,16 +21,18 @@ from ConformalSegLib.cli.options import (
     add_labels,
     add_leniency,
     add_model,
+    add_same_site,
     command,
     labels,
 )
+from ConformalSegLib.conformal.allowance import Allowance
 from ConformalSegLib.conformal.methods import INTERVAL_METHODS, MASK_METHODS, Methods
 from ConformalSegLib.conformal.records import CORRECTED, INDEPENDENT
 from ConformalSegLib.description import CARD, DESCRIPTION, EXTERNAL_KINDS
 from ConformalSegLib.errors import InputError
 from ConformalSegLib.io.case_lists import read_cases
 from ConformalSegLib.model import DEFAULT_MODEL, Model
-from ConformalSegLib.reports.support import support_lines
+from ConformalSegLib.reports.support import gain_lines, support_lines
 from ConformalSegLib.scan import Scan
 
 
@@ -46,6 +51,8 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("--prediction-kind", choices=EXTERNAL_KINDS, help=about)
     about = "each structure's value or channel in those files; any other counts as background"
     parser.add_argument("--prediction-labels", metavar="NAME=VALUE,...", type=labels, help=about)
+    about = "labelled patients of other hospitals, or a JSON summary of some: the bounds are widened to hold there too"
+    parser.add_argument("--elsewhere", metavar="CASES", type=Path, action="append", default=[], help=about)
     add_anatomy(parser)
     add_labels(parser)
     add_device(parser)
@@ -53,12 +60,14 @@ def add_commands(commands: Commands) -> None:
     parser = command(commands, monitor)
     parser.add_argument("cases", metavar="CASES", type=Path, help="consecutive labelled cases")
     add_model(parser)
+    add_same_site(parser)
     add_labels(parser)
     add_device(parser)
 
     parser = command(commands, evaluate)
     add_cases(parser, "DIR")
     add_model(parser)
+    add_same_site(parser)
     add_leniency(parser)
     parser.add_argument("--corrected", action="store_true", help="use the labels that were corrected from an estimate")
     add_labels(parser)
@@ -74,15 +83,52 @@ def calibrate(options: Namespace) -> None:
     elif options.prediction_kind or options.prediction_labels:
         raise InputError("The --prediction options describe a new model: give a prediction column and a new --out.")
     else:
-        model = Model.load(source or DEFAULT_MODEL, options.device, calibrated=False)
+        model = _model_to_calibrate(source or DEFAULT_MODEL, options.device)
     calibrating.check_target(model, options.out)
     methods = calibrating.methods_for(model.description, options.scale, options.masks, options.joint)
     chosen = calibrating.of_origin(calibrating.calibration_cases(cases, model.description), _origin(options))
     model = calibrating.with_anatomy(model, options.anatomy, (case.phase for case in chosen))
-    entries = calibrating.scored(model, _labelled(model, cases, chosen, options))
-    model = calibrating.write_calibrated(model, entries, options.out, methods)
-    print("Calibrated.", *support_lines(model.require_calibration().scores), sep="\n")
+    calibrating.require_whole_labels(chosen, model.description)
+    before, allowance = model.calibration, None
+    others = [path if path.suffix.lower() == ".json" else read_cases(path) for path in options.elsewhere]
+    if others:
+        elsewhere.require_scaled(methods)
+        model = elsewhere.with_outlier_score_refitted(model, cases, [e for e in others if isinstance(e, CaseList)])
+    entries = calibrating.scored(model, _labelled(model, cases, chosen, options.labels))
+    if others:
+        allowance = _allowance(model, entries, methods, others)
+        allowance = allowance.completed_by(before.allowance) if before and before.allowance else allowance
+    calibration = calibrating.write_calibrated(model, entries, options.out, methods, allowance).require_calibration()
+    print("Calibrated.", *support_lines(calibration.scores), sep="\n")
+    if allowance:
+        print(f"Its bounds are widened for other hospitals, by {'; '.join(allowance.sources)}.")
+    elif before and calibration.is_sites_own:
+        print(*gain_lines(before, calibration.scores), sep="\n")
     print(f"See {options.out / CARD}")
+
+
+def _model_to_calibrate(source: str | Path, device: str) -> Model:
+    """Its calibration is read for its allowance. A damaged one is no obstacle, as calibrating is the remedy."""
+    try:
+        return Model.load(source, device)
+    except InputError:
+        return Model.load(source, device, calibrated=False)
+
+
+def _allowance(
+    model: Model, entries: Sequence[Entry], methods: Methods, others: Sequence[Path | CaseList]
+) -> Allowance:
+    """For each bound, the largest that any of the sources needs."""
+    home, allowances = score_table(entries, model.description, methods), []
+    for other in others:
+        if isinstance(other, Path):
+            allowances.append(elsewhere.read_allowance(other, home))
+        else:
+            chosen = calibrating.of_origin(calibrating.calibration_cases(other, model.description), entries[0].origin)
+            theirs = calibrating.scored(model, _labelled(model, other, chosen, None))
+            elsewhere.require_other_patients(entries, theirs)
+            allowances.append(elsewhere.measure_allowance(home, theirs, elsewhere.source_of(chosen)))
+    return functools.reduce(Allowance.joined, allowances)
 
 
 def monitor(options: Namespace) -> None:
@@ -90,8 +136,8 @@ def monitor(options: Namespace) -> None:
     model, cases = Model.load(options.model, options.device), read_cases(options.cases)
     model.require_calibration()
     chosen = calibrating.unseen_cases(cases, model.description)
-    entries = calibrating.scored(model, _labelled(model, cases, chosen, options))
-    print(coverage_text(coverage(model, entries, options.confidence)))
+    entries = calibrating.scored(model, _labelled(model, cases, chosen, options.labels))
+    print(coverage_text(coverage(model, entries, options.confidence, same_site=options.same_site)))
 
 
 def evaluate(options: Namespace) -> None:
@@ -100,8 +146,8 @@ def evaluate(options: Namespace) -> None:
 
     model, cases = Model.load(options.model, options.device), read_cases(options.cases)
     chosen = calibrating.of_origin(calibrating.unseen_cases(cases, model.description), _origin(options))
-    labelled = _labelled(model, cases, chosen, options)
-    metrics = evaluation.evaluate(model, labelled, options.out, options.confidence, options.leniency)
+    labelled = _labelled(model, cases, chosen, options.labels)
+    metrics = evaluation.evaluate(model, labelled, options.out, options.confidence, options.leniency, options.same_site)
     print(f"Mean Dice {metrics['mean_dice']:.3f} on {metrics['patients']} patients.", *metrics["notes"], sep="\n")
     if short := [row["statement"] for row in metrics["own_calibration"] if row["shortfall"]]:
         print(f"Covered too rarely, beyond chance: {', '.join(short)}. Calibrate the model on cases of this kind.")
@@ -113,9 +159,9 @@ def _origin(options: Namespace) -> str:
 
 
 def _labelled(
-    model: Model, cases: CaseList, chosen: Sequence[Case], options: Namespace
+    model: Model, cases: CaseList, chosen: Sequence[Case], values: Mapping[str, int] | None
 ) -> Iterable[tuple[Case, Scan, np.ndarray]]:
     from ConformalSegLib.calibrating.labelled import read_labelled
 
-    labelled = read_labelled(chosen, model.description.structures, options.labels or cases.labels)
+    labelled = read_labelled(chosen, model.description.structures, values or cases.labels)
     return tqdm(labelled, "Scoring", len(chosen), delay=1)

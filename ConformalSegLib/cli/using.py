@@ -12,7 +12,7 @@ from ConformalSegLib import cohort
 from ConformalSegLib.anatomy import known_phases
 from ConformalSegLib.basics.progress import Progress
 from ConformalSegLib.bounds import require_one_structure
-from ConformalSegLib.cli.options import Commands, add_cases, add_device, add_leniency, add_model, command
+from ConformalSegLib.cli.options import Commands, add_cases, add_device, add_leniency, add_model, add_same_site, command
 from ConformalSegLib.errors import InputError
 from ConformalSegLib.inference.cine import frame_option
 from ConformalSegLib.io.case_lists import read_cases
@@ -55,6 +55,7 @@ def add_commands(commands: Commands) -> None:
 def _add_model_options(parser: ArgumentParser) -> None:
     add_model(parser)
     add_leniency(parser)
+    add_same_site(parser)
     parser.add_argument("--phase", help=f"of a single volume ({', '.join(known_phases())}); it narrows the bounds")
     about = "your own table of normal volumes by gestational age, with the columns weeks, low_ml, high_ml and source"
     parser.add_argument("--centiles", metavar="FILE.csv", help=about)
@@ -105,7 +106,7 @@ def predict(options: Namespace) -> None:
             prediction: Prediction | CinePrediction = model.predict_pair(scans[0], scans[1], progress, external)
         else:
             prediction = model.predict(scans[0], options.phase, outside=external[0], progress=progress, **frames)
-    result = model.bounds(prediction, options.confidence, options.leniency, normal)
+    result = model.bounds(prediction, options.confidence, options.leniency, normal, same_site=options.same_site)
     write_result(result, options.out, *scans, dicom=options.dicom)
     print(f"{result}\nSee {options.out / REPORT}")
 
@@ -123,6 +124,7 @@ def batch(options: Namespace) -> int:
             options.phase,
             progress,
             scheduler=options.scheduler,
+            same_site=options.same_site,
             centiles=None if options.centiles is None else read_centiles(options.centiles),
         )
     statuses = [row["status"] for row in rows]

@@ -31,11 +31,12 @@ def batch(
     read: Callable[[Case], Scan] = read_case,
     scheduler: str | None = None,
     centiles: Centiles | None = None,
+    same_site: bool = False,
 ) -> list[Row]:
     """The rows of results.csv. With `out`, the files are written there, and cases that are up to date are kept.
 
     `phase` is for cases that name none. `scheduler` is the address of a Dask cluster that shares the files.
-    With `centiles`, each case that has a gestational age gets a category.
+    With `centiles`, each case that has a gestational age gets a category. `same_site` is as for `Model.bounds`.
     """
     phase = phase_named(phase, model.description.anatomy)
     for each in {case.phase or phase for case in cases}:
@@ -46,7 +47,15 @@ def batch(
         if not any(case.columns.get(GESTATIONAL_AGE) for case in cases):
             raise InputError(f"A centile table needs a case list with the column {GESTATIONAL_AGE!r}.")
     jobs = [
-        Job(case, case.phase or phase, Path(out, name).absolute() if out else None, confidence, leniency, centiles)
+        Job(
+            case,
+            case.phase or phase,
+            Path(out, name).absolute() if out else None,
+            confidence,
+            leniency,
+            centiles,
+            same_site,
+        )
         for case, name in zip(cases, folder_names(cases), strict=True)
     ]
     tables = Tables(model, jobs)

@@ -49,6 +49,7 @@ class Job:
     confidence: float
     leniency: float
     centiles: Centiles | None = None
+    same_site: bool = False
 
     @property
     def normal(self) -> NormalRange | None:
@@ -73,6 +74,7 @@ class Job:
             self.phase,
             self.confidence,
             self.leniency,
+            self.same_site,
             *([astuple(normal)] if (normal := self.normal) else []),
         ]
         sha256, stored = sha256_of(inputs + settings), self.folder and stored_result(self.folder)
@@ -82,7 +84,7 @@ class Job:
         if loaded.stored:
             return None
         prediction = model.predict(loaded.scan, self.phase, outside=self.case.prediction, progress=progress)
-        return model.bounds(prediction, self.confidence, self.leniency, self.normal)
+        return model.bounds(prediction, self.confidence, self.leniency, self.normal, same_site=self.same_site)
 
     def write(self, loaded: Loaded, result: Result | None) -> Outcome:
         if result is None:

@@ -61,7 +61,9 @@ class Tables:
             require_one_cine(model.description.anatomy, summaries[0].grid, summaries[1].grid)
         except InputError as error:
             return str(error)
-        findings = findings_of(model.description, model.require_calibration(), summaries, job.confidence, area_m2)
+        findings = findings_of(
+            model.description, model.require_calibration(), summaries, job.confidence, area_m2, job.same_site
+        )
         return findings_json(findings)
 
 
@@ -76,6 +78,7 @@ def _figures(outcome: Outcome) -> Row:
         "model": model_title(model["name"], model["synthetic"]),
         "confidence": outcome["confidence"],
         "bounds": outcome["bounds"],
+        "basis": outcome["basis"],
     }
     if normal := outcome.get("normal_range"):
         row |= {"category": normal["category"], "normal_low_ml": normal["low_ml"], "normal_high_ml": normal["high_ml"]}

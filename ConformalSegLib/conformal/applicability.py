@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 
 from ConformalSegLib.conformal.calibration import Calibration
-from ConformalSegLib.conformal.geometry import GEOMETRY, geometry_of
-from ConformalSegLib.conformal.outliers import OutlierScore, outlier_limit
+from ConformalSegLib.conformal.geometry import GEOMETRY, SLACK, geometry_of
+from ConformalSegLib.conformal.outliers import OutlierScore
+from ConformalSegLib.conformal.records import Sizes
 from ConformalSegLib.prediction import Prediction, volumes_ml, voxel_counts
-from ConformalSegLib.scan import Grid
-
-SLACK = 1.4  # the plain limits lie this far outside the training data's range
+from ConformalSegLib.scan import Acquisition, Grid
 
 
 def end_fill(classes: np.ndarray, structures: int, grid: Grid) -> np.ndarray:
@@ -22,6 +21,20 @@ def end_fill(classes: np.ndarray, structures: int, grid: Grid) -> np.ndarray:
     areas = np.array([voxel_counts(plane, structures) for plane in slices])
     shares = areas[[0, -1]].max(0) / np.maximum(areas.sum(0), 1) / grid.spacing_mm[grid.slice_axis]
     return np.append(shares, areas[[0, -1]].sum(1).min() / max(areas.sum(1).max(), 1))
+
+
+CHECK_THE_SCAN = "Check that it is the right scan, with the right spacing."
+CALIBRATE_FOR_IT = "To get bounds for scans of this kind, calibrate the model on your own site's cases."
+
+
+@dataclass(frozen=True, eq=False)
+class Traits:
+    """All by which a scan is judged to be like the calibration's."""
+
+    geometry: Mapping[str, Sequence[float]]
+    sizes: Sizes
+    outlier_score: float
+    acquisition: Acquisition
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,32 +83,47 @@ class Domain:
         agreement = 1.0 if prediction.agreement is None else prediction.agreement
         return self.outliers(prediction.appearance, agreement) if self.outliers else 1 - agreement
 
-    def objections(
-        self,
-        geometry: Mapping[str, Sequence[float]],
-        volume_ml: np.ndarray,
-        outlier_score: float,
-        calibration: Calibration,
-    ) -> list[str]:
-        """Why the guarantee does not reach this scan; empty if it does."""
+    def objections(self, scans: Sequence[Traits], calibration: Calibration) -> list[str]:
+        """Why the guarantee does not reach this scan or pair, and what to do about it; empty if it does."""
         if not calibration.patients:
             return ["It is not calibrated."]
+        found, limit = [], _outlier_limit(scans, calibration)
+        for scan in scans:
+            found += self._unlike_in_geometry(scan, calibration)
+            found += (
+                _unlike_in_sequence(scan, calibration)
+                or self._missing(scan, calibration)
+                or self._unlike_in_look(scan, limit)
+            )
+        return [*found, CHECK_THE_SCAN, CALIBRATE_FOR_IT] if found else []
+
+    def _unlike_in_geometry(self, scan: Traits, calibration: Calibration) -> list[str]:
         found = []
-        for name, values in geometry.items():
-            # The calibration's median counts as seen, so that calibrating on a site's protocol admits it.
-            seen = (*self.geometry.get(name, ()), calibration.typical_geometry[name])
-            low, high = min(seen) / SLACK, max(seen) * SLACK
+        for name, values in scan.geometry.items():
+            low, high = calibration.admission.geometry[name]
+            if name in self.geometry:
+                low, high = min(low, self.geometry[name][0] / SLACK), max(high, self.geometry[name][1] * SLACK)
             if beyond := [value for value in values if not low <= value <= high]:
                 found.append(f"Its {GEOMETRY[name].format(beyond[0])}, outside the model's {low:.3g} to {high:.3g}.")
+        return found
+
+    def _missing(self, scan: Traits, calibration: Calibration) -> list[str]:
+        volume_ml = scan.sizes.volume_ml
         always_present, nothing_found = self.smallest_ml > 0, not volume_ml.any()
         expected = always_present | nothing_found
-        if missing := list(itertools.compress(calibration.scores.structures, expected & (volume_ml == 0))):
-            found.append(f"No {' and no '.join(missing)} was found in it.")
-        elif outlier_score > outlier_limit(calibration.scores.outlier_scores()):
-            found.append(
-                "It looks unlike the calibration scans, by what the model sees in it and how unsure the model is."
-            )
-        return found
+        missing = list(itertools.compress(calibration.scores.structures, expected & (volume_ml == 0)))
+        return [f"No {' and no '.join(missing)} was found in it."] if missing else []
+
+    def _unlike_in_look(self, scan: Traits, limit: float) -> list[str]:
+        if scan.outlier_score <= limit:
+            return []
+        figures = f"outlier score {scan.outlier_score:.3g}, limit {limit:.3g}"
+        if self.outliers is None:
+            return [f"The estimate is far less sure than it was on the calibration scans ({figures})."]
+        return [
+            f"In and around the structures it looks unlike the calibration scans ({figures}), "
+            "as another contrast or strong artefacts do."
+        ]
 
     def cautions(self, prediction: Prediction) -> list[str]:
         """Signs that the scan does not hold all of the structures."""
@@ -107,3 +135,18 @@ class Domain:
                 "The segmentation fills an end slice more than training scans did, so a volume may be cut short."
             )
         return found
+
+
+def _unlike_in_sequence(scan: Traits, calibration: Calibration) -> list[str]:
+    needs_cine = calibration.scores.phased and calibration.scores.anatomy.needs_cine_sequence
+    if needs_cine and calibration.admission.is_another_contrast(scan.acquisition):
+        return [f"Its DICOM headers show a sequence that is no cine: {scan.acquisition.contrast}."]
+    return []
+
+
+def _outlier_limit(scans: Sequence[Traits], calibration: Calibration) -> float:
+    scores, limits = calibration.scores, calibration.admission.outlier_limits
+    volumes_ml = np.array([scan.sizes.volume_ml for scan in scans])
+    if len(scans) > 1 and scores.anatomy.shows_motion(scores.structures, volumes_ml):
+        return limits.moving
+    return limits.phase_stated if scores.phased and all(scan.sizes.phase for scan in scans) else limits.unproven

@@ -1,13 +1,26 @@
 """A model's calibration: its patients' scores, and what is known of where they came from."""
 
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, replace
+from enum import StrEnum
 from functools import cached_property
 from typing import Any
 
 from ConformalSegLib.basics.files import sha256_of
+from ConformalSegLib.conformal.admission import Admission
+from ConformalSegLib.conformal.allowance import Allowance
 from ConformalSegLib.conformal.methods import Methods
 from ConformalSegLib.conformal.records import INDEPENDENT, ORIGINS
 from ConformalSegLib.conformal.score_table import Patient, ScoreTable
+from ConformalSegLib.scan import Acquisition
+
+
+class Basis(StrEnum):
+    """Where a result's bounds hold."""
+
+    OTHER_HOSPITALS = "checked at other hospitals"
+    YOUR_HOSPITAL = "guaranteed at your hospital"
+    HOME_HOSPITAL = "for the calibration's hospital"
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,17 +29,23 @@ class Calibration:
 
     Attributes:
         model_sha256: Of the weights and settings that it was made with.
-        typical_geometry: The median of each measure of its scans' grids.
+        scores: Without any allowance.
+        admission: Which scans it speaks for.
         origin: Of its labels.
         scans: Their fingerprints.
+        allowance: For hospitals that it never saw.
+        is_sites_own: Whether it was made for the user's own hospital. It then keeps the allowance of the model that
+            it was copied from, for other scanners only.
         stored_sha256: The checksum that it was first saved with. Results name it by that in every later format.
     """
 
     model_sha256: str
     scores: ScoreTable
-    typical_geometry: dict[str, float]
+    admission: Admission
     origin: str = INDEPENDENT
     scans: frozenset[str] = frozenset()
+    allowance: Allowance | None = None
+    is_sites_own: bool = False
     stored_sha256: str | None = None
 
     def __post_init__(self) -> None:
@@ -50,6 +69,22 @@ class Calibration:
     def methods(self) -> Methods:
         return self.scores.methods
 
+    def basis(self, acquisitions: Iterable[Acquisition], same_site: bool) -> Basis:
+        """With `same_site`, the user vouches that the scan is from the calibration's own hospital."""
+        if self.allowance is None:
+            return Basis.HOME_HOSPITAL
+        if not self.is_sites_own:
+            return Basis.HOME_HOSPITAL if same_site else Basis.OTHER_HOSPITALS
+        another_scanner = any(map(self.admission.is_another_scanner, acquisitions))
+        return Basis.OTHER_HOSPITALS if another_scanner and not same_site else Basis.YOUR_HOSPITAL
+
+    def scores_for(self, basis: Basis) -> ScoreTable:
+        return self._with_allowance if basis is Basis.OTHER_HOSPITALS else self.scores
+
+    @cached_property
+    def _with_allowance(self) -> ScoreTable:
+        return replace(self.scores, allowance=self.allowance)
+
     @cached_property
     def sha256(self) -> str:
         return self.stored_sha256 or sha256_of(self.content())
@@ -63,6 +98,8 @@ class Calibration:
             "origin": self.origin,
             "scans": sorted(self.scans),
             "typical_ml": self.scores.typical_ml.tolist(),
-            "typical_geometry": self.typical_geometry,
+            "admission": self.admission.to_json(),
+            "allowance": self.allowance and self.allowance.to_json(),
+            "is_sites_own": self.is_sites_own,
             "patients": [[record.to_json() for record in patient] for patient in self.patients],
         }

@@ -2,6 +2,7 @@
 
 from ConformalSegLib.scan import Grid
 
+SLACK = 1.4  # a scan is admitted this far outside the training scans' range, and the calibration's median
 GEOMETRY = {
     "pixel_mm": "pixel size is {:.3g} mm",
     "slice_mm": "slice spacing is {:.3g} mm",

@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ConformalSegLib.conformal.ranks import high_quantile
+from ConformalSegLib.conformal.ranks import conformal_rank
 
-PASSED = Fraction(29, 30)  # of the good patients, at least
+PASSED = Fraction(29, 30)  # of the good patients
 MARGIN = 1.05  # one calibration is one draw; this keeps an unlucky one from turning many more away
+USUAL_SPREADS, ODD_SPREADS = 2.0, 4.0  # how far above the median a score is still usual, and where it stands out
+LEAST_SPREAD = 0.15  # of the scores' logarithms, which a few patients may understate
 DIRECTIONS = 32
 RIDGE = 0.15
 
@@ -46,6 +48,24 @@ class OutlierScore:
         return cls(*(np.array(stored[field.name], float) for field in fields(cls)))
 
 
+def standing_out(scores: np.ndarray) -> np.ndarray:
+    """Which scores lie so far above the others that their scans are likely of another kind."""
+    return scores > _above_median(scores, ODD_SPREADS)
+
+
 def outlier_limit(scores: np.ndarray) -> float:
-    """With under 29 patients the highest score sets the limit, and more good scans are turned away."""
-    return MARGIN * float(high_quantile(scores, min(PASSED, Fraction(len(scores), len(scores) + 1))))
+    """From each patient's score. No single one sets it: those that stand out are left out, and so is the highest.
+
+    That alone would turn many good scans away after a small calibration, so the limit is never below a usual score.
+    """
+    usual = np.sort(scores[~standing_out(scores)])
+    rank = max(min(conformal_rank(len(usual), PASSED), len(usual) - 1), 1)
+    return max(MARGIN * float(usual[rank - 1]), _above_median(scores, USUAL_SPREADS))
+
+
+def _above_median(scores: np.ndarray, spreads: float) -> float:
+    """Scores are roughly log-normal. The spread is the median absolute deviation, scaled to a standard deviation."""
+    logarithms = np.log(np.maximum(scores, 1e-9))
+    middle = np.median(logarithms)
+    spread = max(1.4826 * np.median(np.abs(logarithms - middle)), LEAST_SPREAD)
+    return float(np.exp(middle + spreads * spread))

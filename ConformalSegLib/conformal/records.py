@@ -40,9 +40,12 @@ class Sizes:
 class Record(Sizes):
     """The same of a labelled scan, with the truth and with the scores of each method that works on voxels."""
 
-    true_ml: np.ndarray
+    true_ml: np.ndarray  # NaN for a structure that the label does not draw
     outlier_score: float
     scores: Mapping[str, np.ndarray]  # a mask method's are [structure, leniency, side]; an interval's [structure, side]
+
+    def draws(self, structure: int) -> bool:
+        return not np.isnan(self.true_ml[structure])
 
     def to_json(self) -> dict[str, Any]:
         scores = {name: values.tolist() for name, values in self.scores.items()}

@@ -10,6 +10,8 @@ import numpy as np
 from ConformalSegLib.anatomy.plain import Anatomy
 from ConformalSegLib.anatomy.quantity import Quantity
 from ConformalSegLib.conformal import masks
+from ConformalSegLib.conformal.allowance import Allowance, with_finite_floor
+from ConformalSegLib.conformal.intervals import ScaledInterval
 from ConformalSegLib.conformal.methods import Methods
 from ConformalSegLib.conformal.ranks import highest_percent, patients_needed
 from ConformalSegLib.conformal.records import Record, Sizes
@@ -28,6 +30,7 @@ class ScoreTable:
     typical_ml: np.ndarray
     methods: Methods
     leniencies_per_mille: tuple[int, ...] = masks.LENIENCIES_PER_MILLE
+    allowance: Allowance | None = None  # it widens every bound
     _known_scores: dict[tuple[str | None, ...], np.ndarray] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
@@ -84,13 +87,21 @@ class ScoreTable:
 
     def interval(self, quantity: Quantity, scans: Sequence[Sizes], confidence: Fraction) -> tuple[float, float]:
         """For one scan, or for a pair."""
-        limits = self.interval_limits(quantity, [scan.phase for scan in scans], confidence)
-        return self.methods.interval_method.serving(quantity).interval(quantity, scans, self.typical_ml, limits)
+        phases, method = [scan.phase for scan in scans], self.methods.interval_method.serving(quantity)
+        ends = method.interval(quantity, scans, self.typical_ml, self.interval_limits(quantity, phases, confidence))
+        if self.allowance is None:
+            return ends
+        stated = phases if self.phased else [None]
+        return self.allowance.widened(quantity, stated, np.array([scan.volume_ml for scan in scans]), ends)
 
     def covers(self, quantity: Quantity, example: Example, confidence: Fraction) -> bool:
-        """Whether that interval holds the truth."""
-        score = self.methods.interval_method.serving(quantity).score(quantity, example, self.typical_ml)
-        return bool((score <= self.interval_limits(quantity, [record.phase for record in example], confidence)).all())
+        """Whether that interval holds the truth. Ends that count voxels are unknown here, and so is their allowance."""
+        method, phases = self.methods.interval_method.serving(quantity), [record.phase for record in example]
+        if self.allowance and isinstance(method, ScaledInterval):
+            lower, upper = self.interval(quantity, example, confidence)
+            return lower <= quantity.value(np.array([record.true_ml for record in example])) <= upper
+        score = method.score(quantity, example, self.typical_ml)
+        return bool((score <= self.interval_limits(quantity, phases, confidence)).all())
 
     def interval_limits(self, quantity: Quantity, phases: Phases, confidence: Fraction) -> np.ndarray:
         method = self.methods.interval_method.serving(quantity)
@@ -132,7 +143,11 @@ class ScoreTable:
 
     def mask_limits(self, phase: str | None, confidence: Fraction, leniency: float) -> np.ndarray:
         """[structure, side]"""
-        return self.methods.mask_method.limits(self.mask_scores(phase, leniency), confidence)
+        limits = self.methods.mask_method.limits(self.mask_scores(phase, leniency), confidence)
+        if self.allowance is None:
+            return limits
+        added = np.array([self.allowance.added_to_masks(name, leniency) for name in self.structures], np.float32)
+        return with_finite_floor(limits) + added[:, None]
 
     def outlier_scores(self) -> np.ndarray:
         """Each patient's highest."""

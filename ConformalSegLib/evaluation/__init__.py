@@ -11,6 +11,7 @@ import numpy as np
 from ConformalSegLib.basics.files import parsing, read_json, replacing, write_json
 from ConformalSegLib.calibrating.calibrate import predicted
 from ConformalSegLib.calibrating.cases import Case
+from ConformalSegLib.conformal.calibration import Basis
 from ConformalSegLib.conformal.masks import leniency_index
 from ConformalSegLib.conformal.methods import Methods
 from ConformalSegLib.conformal.ranks import exact
@@ -36,6 +37,7 @@ def evaluate(
     out: Path,
     confidence: float = DEFAULT_CONFIDENCE,
     leniency: float = DEFAULT_LENIENCY,
+    same_site: bool = False,
 ) -> Row:
     """Write the three FILES, in place of an earlier evaluation's, and return the content of metrics.json."""
     exact(confidence)
@@ -43,9 +45,9 @@ def evaluate(
     _require_ours(out)
     cases = []
     for case, scan, prediction, truth in predicted(model, labelled):
-        result = model.bounds(prediction, confidence, leniency) if model.calibration else None
+        result = model.bounds(prediction, confidence, leniency, same_site=same_site) if model.calibration else None
         cases.append(measure(case, scan, prediction, truth, model.description, result))
-    metrics = metrics_of(model, cases, confidence, leniency)
+    metrics = metrics_of(model, cases, confidence, leniency, same_site)
     page, stored = page_html(metrics, cases), _plain(metrics)
     write_json(out / METRICS, stored)
     write_table(out / TABLE, [accuracy.case_row(case, metrics["structures"]) for case in cases])
@@ -54,16 +56,22 @@ def evaluate(
     return stored
 
 
-def metrics_of(model: Model, cases: Sequence[Measured], confidence: float, leniency: float) -> Row:
+def metrics_of(model: Model, cases: Sequence[Measured], confidence: float, leniency: float, same_site: bool) -> Row:
     about, calibration, entries = model.description, model.calibration, [case.entry for case in cases]
-    cohort = Cohort.of(cases, about)
+    whole = [case for case in cases if not np.isnan(case.dice).any()]
+    cohort = Cohort.of(whole, about)
     own = len({entry.patient for entry in entries if calibration and entry.fingerprint in calibration.scans})
     refused = sum(case.intervals[0].lower is None for case in cases if case.intervals)
+    widened = calibration and calibration.basis((e.acquisition for e in entries), same_site) is Basis.OTHER_HOSPITALS
     notes = {
         SYNTHETIC: about.data.synthetic,
         "The model is not calibrated, so it has no bounds of its own to test.": not calibration,
         f"{own} of the patients calibrated this model, so they are no test of its own calibration.": own,
-        f"{refused} of the scans are not applicable. They count in all but the model's own coverage.": refused,
+        f"{refused} of the scans are not applicable by themselves. They count in the accuracy.": refused,
+        f"{len(cases) - len(whole)} labels leave out a structure. The repeated splits use only whole ones.": (
+            len(whole) < len(cases)
+        ),
+        "The model's own bounds include the allowance for other hospitals, which --same-site leaves out.": widened,
         "These labels were corrected from an estimate, so they flatter it.": entries[0].origin == CORRECTED,
     }
     return {
@@ -71,13 +79,15 @@ def metrics_of(model: Model, cases: Sequence[Measured], confidence: float, lenie
         "model": {"title": about.title, "sha256": about.sha256},
         "structures": about.structure_names,
         "cases": len(cases),
-        "patients": len(cohort.scores.patients),
+        "patients": len({entry.patient for entry in entries}),
         "confidence": confidence,
         "leniency": leniency,
         "notes": [text for text, applies in notes.items() if applies],
-        "mean_dice": np.mean([case.dice for case in cases]),
+        "mean_dice": np.nanmean([case.dice for case in cases]),
         "accuracy": list(accuracy.accuracy(cases, about.structure_names)),
-        "own_calibration": list(promise.own_coverage(model, entries, confidence, leniency)) if calibration else [],
+        "own_calibration": list(promise.own_coverage(model, entries, confidence, leniency, same_site))
+        if calibration
+        else [],
         "splits": {
             "count": SPLITS,
             "calibrating": calibrating_of(len(cohort.scores.patients)),

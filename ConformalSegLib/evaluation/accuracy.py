@@ -60,7 +60,7 @@ def uncertainty(cases: Sequence[Measured]) -> Row | None:
     """None for label maps, which state no doubt."""
     if cases[0].quality is None:
         return None
-    dice, quality = np.array([[case.dice.mean(), case.quality] for case in cases]).T
+    dice, quality = np.array([[case.mean_dice, case.quality] for case in cases]).T
     variance_ml, wrong_ml = np.array([[case.heat_map_ml, case.wrong_ml] for case in cases]).T
     voxels, probability, true = np.sum([case.reliability for case in cases], 0)
     with warnings.catch_warnings(action="ignore"):  # what is constant has no correlation, and gives NaN

@@ -40,6 +40,9 @@ def bland_altman(cases: Sequence[Measured], names: Sequence[str]) -> Figure:
             panel.scatter(
                 means[phases == phase], errors[phases == phase], 14, _colour(index), marker="o^s"[index], label=phase
             )
+        if not len(errors := errors[np.isfinite(errors)]):
+            panel.set_title(f"{name}: no label draws it")
+            continue
         bias, reach = errors.mean(), 1.96 * errors.std(ddof=min(len(errors) - 1, 1))
         panel.axhline(bias, color="k", linewidth=1)
         for limit in (bias - reach, bias + reach):
@@ -102,7 +105,7 @@ def coverage_by_group(rows: Sequence[Row], confidence: float) -> Figure:
 
 def doubt_and_error(cases: Sequence[Measured], figures: Row) -> Figure:
     figure, ((counts, ranks), (risk, reliability)) = _panels(2, 2, 3.5)
-    dice, quality = np.array([[case.dice.mean(), case.quality] for case in cases]).T
+    dice, quality = np.array([[case.mean_dice, case.quality] for case in cases]).T
     counts.scatter([case.heat_map_ml for case in cases], [case.wrong_ml for case in cases], 14, _colour(0))
     title = f"Pearson r = {figures['pearson_variance_with_error']:.2f}"
     counts.set(title=title, xlabel="Summed variance (mL)", ylabel="Wrongly labelled volume (mL)")

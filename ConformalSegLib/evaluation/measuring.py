@@ -6,6 +6,7 @@ import numpy as np
 from scipy import ndimage, special
 
 from ConformalSegLib.basics.overlap import dice_of
+from ConformalSegLib.calibrating.calibrate import entry_of
 from ConformalSegLib.calibrating.cases import Case
 from ConformalSegLib.calibrating.entries import Entry
 from ConformalSegLib.conformal.methods import MASK_METHODS
@@ -50,7 +51,12 @@ class Measured:
 
     @property
     def dice(self) -> np.ndarray:
-        return dice_of(self.entry.confusion)
+        """NaN for a structure that the label does not draw."""
+        return np.where(np.isnan(self.entry.record.true_ml), np.nan, dice_of(self.entry.confusion))
+
+    @property
+    def mean_dice(self) -> float:
+        return float(np.nanmean(self.dice))
 
 
 def measure(
@@ -61,10 +67,11 @@ def measure(
     either = (truth | prediction.classes) > 0
     spans = ndimage.find_objects(either.view(np.uint8))[0] if either.any() else [slice(0, n) for n in grid.shape]
     box = tuple(slice(max(span.start - MARGIN_VOXELS, 0), span.stop + MARGIN_VOXELS) for span in spans)
-    true, estimate = truth[box], prediction.classes[box]
+    drawn = np.array([True, *case.draws(model.structure_names)])
+    true, estimate = truth[box], prediction.classes[box] * drawn[prediction.classes[box]]
 
     reliability, brier, background = np.zeros((3, PROBABILITY_BINS)), 0.0, (true > 0).astype(np.float32)
-    for number in numbers:
+    for number in (each for each in numbers if drawn[each]):
         probability, inside = special.expit(prediction.log_odds[number - 1][box]).ravel(), (true == number).ravel()
         bins = np.minimum(probability * PROBABILITY_BINS, PROBABILITY_BINS - 1).astype(np.intp)
         reliability += [np.bincount(bins, weights, PROBABILITY_BINS) for weights in (None, probability, inside)]
@@ -73,7 +80,7 @@ def measure(
     masks = result.masks[0] if result else None
     return Measured(
         case,
-        Entry.of(case.patient, case.origin, scan, prediction, truth, model),
+        entry_of(case, scan, prediction, truth, model),
         np.array([hausdorff_mm(true == number, estimate == number, grid.spacing_mm) for number in numbers]),
         {method: reach_ml(prediction, method) for method in (*MASK_METHODS, THRESHOLDED)},
         prediction.agreement,

@@ -62,14 +62,18 @@ def _image(figure: Figure, description: str) -> str:
 def _accuracy(metrics: Row, cases: Sequence[Measured]) -> Iterator[str]:
     def cell(figure: Row) -> str:
         mean, sd = ("-" if figure[key] is None else f"{figure[key]:.3g}" for key in ("mean", "sd"))
-        return f"{mean} ({sd})" + (f", {figure['undefined']} empty" if figure["undefined"] else "")
+        return f"{mean} ({sd})" + (f", {figure['undefined']} left out" if figure["undefined"] else "")
 
     yield _tag(
         "p", f"{metrics['cases']} scans of {metrics['patients']} patients. Mean Dice {metrics['mean_dice']:.3f}."
     )
     yield from (_tag("p", note) for note in metrics["notes"])
     yield _tag("h2", "Accuracy")
-    yield _tag("p", "Mean (standard deviation). A distance leaves out scans whose label or estimate is empty.")
+    yield _tag(
+        "p",
+        "Mean (standard deviation). A distance leaves out scans "
+        "whose label or estimate is empty, and all leave out what a label does not draw.",
+    )
     rows = (
         [with_phase(row["structure"], row["phase"]), *(cell(row[key]) for key in MEASURES)]
         for row in metrics["accuracy"]
@@ -159,7 +163,7 @@ def _cases(metrics: Row, cases: Sequence[Measured]) -> Iterator[str]:
         "Each structure is shown in the slice where its estimate is most wrong. "
         "A lower mask should have little excess, and an upper mask should miss little.",
     )
-    ranked = sorted(cases, key=lambda case: -case.dice.mean())
+    ranked = sorted(cases, key=lambda case: -case.mean_dice)
     for title, case in (("Best", ranked[0]), ("Typical", ranked[len(ranked) // 2]), ("Worst", ranked[-1])):
-        yield _tag("h3", f"{title}: {case.case}, Dice {case.dice.mean():.3f}")
+        yield _tag("h3", f"{title}: {case.case}, Dice {case.mean_dice:.3f}")
         yield _image(figures.overlays(case, metrics["structures"]), f"{title} case")

@@ -17,9 +17,11 @@ CONFIDENCES = (0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95)
 LENIENCIES = (0.0, 0.01, 0.05, 0.1)
 
 
-def own_coverage(model: Model, entries: Sequence[Entry], confidence: float, leniency: float) -> Iterator[Row]:
+def own_coverage(
+    model: Model, entries: Sequence[Entry], confidence: float, leniency: float, same_site: bool
+) -> Iterator[Row]:
     """The monitor's tallies, each with its exact binomial 95% range."""
-    for tally in coverage(model, entries, confidence, leniency):
+    for tally in coverage(model, entries, confidence, leniency, same_site):
         low, high = stats.binomtest(tally.covered, tally.patients).proportion_ci()
         counts = {"statement": tally.name, "covered": tally.covered, "patients": tally.patients}
         figures = {"coverage": tally.covered / tally.patients, "low": low, "high": high}

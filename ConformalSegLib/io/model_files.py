@@ -6,8 +6,9 @@ import numpy as np
 
 from ConformalSegLib.anatomy import phase_named
 from ConformalSegLib.basics.files import check_format, parsing, sha256_of
+from ConformalSegLib.conformal.admission import Admission
+from ConformalSegLib.conformal.allowance import Allowance
 from ConformalSegLib.conformal.calibration import Calibration
-from ConformalSegLib.conformal.geometry import GEOMETRY
 from ConformalSegLib.conformal.methods import Methods
 from ConformalSegLib.conformal.records import Record
 from ConformalSegLib.conformal.score_table import ScoreTable
@@ -81,8 +82,10 @@ def _calibration(content: Json, model: Description, source: object) -> Calibrati
     return Calibration(
         model.sha256,
         scores,
-        typical_geometry={name: float(content["typical_geometry"][name]) for name in GEOMETRY if patients},
+        Admission.from_json(content["admission"]),
         origin=content["origin"],
         scans=frozenset(content["scans"]),
+        allowance=Allowance.from_json(content["allowance"]) if content["allowance"] else None,
+        is_sites_own=bool(content["is_sites_own"]),
         stored_sha256=str(content["known_as"]),
     )

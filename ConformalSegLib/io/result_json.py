@@ -9,7 +9,7 @@ import numpy as np
 from ConformalSegLib.conformal.records import Sizes
 from ConformalSegLib.reports import wording
 from ConformalSegLib.result import Findings, Measurement, Result, Summary
-from ConformalSegLib.scan import Grid
+from ConformalSegLib.scan import Acquisition, Grid
 
 FORMAT = 2
 
@@ -43,6 +43,7 @@ def findings_json(findings: Findings) -> dict[str, Any]:
     return {
         "confidence": findings.confidence,
         "bounds": wording.bounds_kind(findings),
+        "basis": findings.basis.value,
         "applicable": findings.applicable,
         "draft": findings.is_draft,
         "warnings": findings.warnings,
@@ -71,6 +72,8 @@ def _summary_json(summary: Summary) -> dict[str, Any]:
         "spacing_mm": summary.grid.spacing_mm.tolist(),
         "affine": summary.grid.affine.tolist(),
         "quality": summary.quality,
+        "outlier_score": summary.outlier_score,
+        "acquisition": asdict(summary.acquisition),
         "objections": list(summary.objections),
         "cautions": list(summary.cautions),
     }
@@ -82,6 +85,8 @@ def summary_from_json(volume: dict[str, Any]) -> Summary:
         Grid(tuple(volume["shape"]), np.array(volume["affine"])),
         Sizes.from_json(volume),
         quality=volume["quality"],
+        outlier_score=volume["outlier_score"],
+        acquisition=Acquisition(**volume["acquisition"]),
         objections=tuple(volume["objections"]),
         cautions=tuple(volume["cautions"]),
     )

@@ -5,16 +5,11 @@ from pathlib import Path
 import numpy as np
 
 from ConformalSegLib.basics.files import replacing
-from ConformalSegLib.conformal.calibration import Calibration
-from ConformalSegLib.conformal.ranks import exact
+from ConformalSegLib.conformal.calibration import Basis, Calibration
 from ConformalSegLib.conformal.records import CORRECTED
-from ConformalSegLib.conformal.score_table import ScoreTable
-from ConformalSegLib.conformal.thresholded import THRESHOLDED
 from ConformalSegLib.description import CARD, Description
-from ConformalSegLib.reports.support import support_lines
+from ConformalSegLib.reports.support import median_widths, support_lines, width_text
 from ConformalSegLib.reports.wording import CLICKS_NOTE, CORRECTED_LABELS_NOTE, DISCLAIMER, SYNTHETIC
-
-CONFIDENCE = exact(0.9)
 
 
 def write_card(
@@ -48,6 +43,11 @@ def write_card(
     if calibration:
         lines.append(f"- Calibrated on {len(calibration.patients)} other patients, with {calibration.origin} labels")
         lines.append(f"- Bounds: `{calibration.methods}`")
+        if scanners := calibration.admission.scanners:
+            lines.append(f"- Scanners: {'; '.join(scanners)}")
+        if calibration.allowance:
+            scope = "for other scanners only" if calibration.is_sites_own else "unless `--same-site` is given"
+            lines.append(f"- Allowance for other hospitals, {scope}: from {'; '.join(calibration.allowance.sources)}")
     else:
         lines.append("- **Not calibrated**, so it gives no bounds yet: run `conformalseg calibrate`")
     lines += ["", "## Figures", ""]
@@ -55,29 +55,23 @@ def write_card(
         rows["Calibration patients"] = dice.tolist()
     lines += [f"| Dice | {' | '.join(names)} | Mean |", "|---" * (len(names) + 2) + "|"]
     lines += [f"| {title} | {' | '.join(f'{x:.3f}' for x in [*row, np.mean(row)])} |" for title, row in rows.items()]
-    if calibration and (widths := _widths(calibration.scores)):
-        lines += ["", "| 90% interval | Median width over the calibration patients |", "|---|---|", *widths]
+    if calibration:
+        lines += _widths(calibration)
     lines += ["", "## Limits", "", *_limits(about, calibration)]
     with replacing(folder / CARD) as temporary:
         temporary.write_text("\n".join(lines) + "\n", "utf-8")
 
 
-def _widths(scores: ScoreTable) -> list[str]:
-    """Of a pair's measurements if there are pairs, and else of each patient's first scan."""
-    phases = scores.situations[-1]
-    if len(phases) > 1 and scores.count(phases):
-        examples = [examples[0] for examples in scores.examples(phases)]
-    else:
-        phases, examples = (None,), [patient[:1] for patient in scores.patients]
-    kinds = {tuple(record.phase for record in example) for example in examples}
-    needs_voxels = scores.methods.intervals == THRESHOLDED
-    if needs_voxels or not all(scores.gives_intervals(kind, CONFIDENCE) for kind in kinds):
-        return []
-    rows = []
-    for quantity in scores.quantities(phases):
-        width = np.median([np.ptp(scores.interval(quantity, example, CONFIDENCE)) for example in examples[:100]])
-        rows.append(f"| {quantity.title} | {width:.3g} {quantity.unit.replace('%', 'points')} |")
-    return rows
+def _widths(calibration: Calibration) -> list[str]:
+    columns = {"At the calibration's hospital": median_widths(calibration.scores, calibration.scores)}
+    if calibration.allowance:
+        columns["With the allowance"] = median_widths(calibration.scores_for(Basis.OTHER_HOSPITALS), calibration.scores)
+    rows = [
+        f"| {quantity.title} | {' | '.join(width_text(quantity, widths[quantity]) for widths in columns.values())} |"
+        for quantity in next(iter(columns.values()))
+    ]
+    header = [f"| Median width of the 90% interval | {' | '.join(columns)} |", "|---" * (len(columns) + 1) + "|"]
+    return ["", *header, *rows] if rows else []
 
 
 def _limits(about: Description, calibration: Calibration | None) -> list[str]:
@@ -89,7 +83,7 @@ def _limits(about: Description, calibration: Calibration | None) -> list[str]:
         if seen
         else f"- {CLICKS_NOTE}",
         "- Each bound holds on average over patients like the calibration's, against labels drawn as theirs were. "
-        "Another scanner, protocol or population needs its own calibration.",
+        "Only a calibration on your own patients guarantees it at your hospital.",
     ]
     if calibration:
         limits += [f"- {CORRECTED_LABELS_NOTE}"] if calibration.origin == CORRECTED else []

@@ -36,10 +36,7 @@ footer { color: #555; font-size: 10px; margin-top: .8em }
 
 def report_html(result: Result, scans: list[Scan], title: str) -> str:
     """`scans` are the volumes behind `result.masks`."""
-    shares, quality = (
-        wording.promise_terms(result),
-        "" if result.quality is None else f"Quality score {result.quality:.3f} of 1. ",
-    )
+    shares, quality = wording.promise_terms(result), wording.quality(result)
     body = [f'<p class="refused">{escape(wording.verdict(result))}</p>'] if wording.verdict(result) else []
     body += [f'<p class="caution">{escape(text)}</p>' for text in result.cautions]
     body.append(_table(result))
@@ -59,7 +56,7 @@ def report_html(result: Result, scans: list[Scan], title: str) -> str:
     body.append(f"<p>{escape(' '.join(wording.conventions(result)))}</p>")
     body.append(
         f"<footer>Model {escape(result.model.title)} ({result.model.sha256[:12]}), calibrated on "
-        f"{result.calibration_patients} patients. {quality}{DISCLAIMER}</footer>"
+        f"{result.calibration_patients} patients. {quality} {DISCLAIMER}</footer>"
     )
     return pages.document(f"ConformalSeg report: {title}" if title else "ConformalSeg report", STYLE, "".join(body))
 

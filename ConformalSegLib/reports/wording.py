@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from ConformalSegLib.anatomy.centiles import weeks_text
+from ConformalSegLib.conformal.calibration import Basis
 
 if TYPE_CHECKING:
     from ConformalSegLib.result import Findings, Result
@@ -33,10 +34,6 @@ CLICKS_NOTE = (
     "The estimate comes from the reader's clicks, and the bounds include them: they hold for readers who click "
     "as was done for the calibration's patients."
 )
-REMEDY = (
-    "Check that it is the right scan with the right spacing. "
-    "To get bounds for scans of this kind, calibrate the model on your own site's cases."
-)
 SYNTHETIC = "This model is synthetic: it knows generated phantoms only, and says nothing about patients."
 DISCLAIMER = "Research software, not a medical device."
 
@@ -55,12 +52,49 @@ def verdict(findings: Findings) -> str:
         return ""
     if findings.is_draft:
         return DRAFT
-    return f"Not applicable: this estimate has no guarantee. {' '.join(findings.objections)} {REMEDY}"
+    return f"Not applicable: this estimate has no guarantee. {' '.join(findings.objections)}"
 
 
 def without_bounds(findings: Findings) -> str:
     """What stands in the place of an interval."""
     return "draft" if findings.is_draft else "not applicable"
+
+
+def basis(findings: Findings) -> str:
+    """Where the bounds hold, in plain words; empty if there are none."""
+    if not findings.applicable:
+        return ""
+    admission = findings.calibration.admission
+    others = [each.acquisition.scanner for each in findings.summaries if admission.is_another_scanner(each.acquisition)]
+    another = f" This scan is from a scanner that the calibration never saw ({others[0]})." if others else ""
+    if findings.basis is Basis.YOUR_HOSPITAL:
+        scanners = f" ({', '.join(admission.scanners)})" if admission.scanners else ""
+        return f"Guaranteed at your hospital: these bounds were calibrated on its own patients{scanners}.{another}"
+    if findings.basis is Basis.HOME_HOSPITAL:
+        return f"These bounds are for the calibration's hospital. At another they may hold far less often.{another}"
+    text = "Checked at other hospitals: these bounds are widened by what it took to hold there."
+    if unchecked := _without_allowance(findings):
+        text += f" No other hospital's labels were at hand for {', '.join(unchecked)}, whose bounds are not widened."
+    if findings.home_width_share and findings.home_width_share < 0.9:
+        text += (
+            " A calibration on your own patients would guarantee them, and may narrow them: at the calibration's "
+            f"hospital the intervals are {findings.home_width_share:.0%} as wide."
+        )
+    return text + another
+
+
+def _without_allowance(findings: Findings) -> list[str]:
+    scores = findings.scores
+    assert scores.allowance is not None
+    phases = [each.sizes.phase for each in findings.summaries] if scores.phased else [None]
+    return [each.title for each in scores.quantities(phases) if scores.allowance.share(each, phases) is None]
+
+
+def quality(findings: Findings) -> str:
+    """Empty beside a refusal, which a score would seem to contradict."""
+    if findings.quality is None or not findings.applicable:
+        return ""
+    return f"Quality score {findings.quality:.2f} of 1."
 
 
 def bounds_kind(findings: Findings) -> str:
@@ -102,6 +136,7 @@ def conventions(result: Result) -> list[str]:
     """What a reader must know to compare these numbers with others."""
     model = result.model
     texts = [
+        basis(result),
         SYNTHETIC if model.data.synthetic else "",
         model.data.convention,
         CORRECTED_LABELS_NOTE if result.shows_agreement_only else "",
