@@ -18,7 +18,7 @@ def data():
 @pytest.fixture(scope="session")
 def heart_files(data):
     """ED and ES of a patient that the cardiac model was not trained on."""
-    return [data / f"acdc/patient001/patient001_frame{frame}.nii.gz" for frame in ("01", "12")]
+    return [data / f"acdc-test/test01_{phase}.nii.gz" for phase in ("ED", "ES")]
 
 
 @pytest.fixture(scope="session")

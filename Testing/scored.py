@@ -42,5 +42,10 @@ def entries(random, patients, phases=("ED", "ES"), bias=0.0, spread=1.0):
     return made
 
 
+def without(entries, structure):
+    """As if their labels did not draw it."""
+    return [entry.drawing_only([name != structure for name in ACDC_LABELS]) for entry in entries]
+
+
 def calibrated_on(entries, **changes):
     return Model(Path(), DESCRIPTION, replace(calibration_from(entries, DESCRIPTION, Methods()), **changes))

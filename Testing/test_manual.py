@@ -33,7 +33,7 @@ def files(data, heart_files, sunnybrook, tmp_path_factory):
         shutil.copy(heart_files[phase], folder / f"{name}.nii.gz")
     (folder / "dicom-folder").symlink_to(sunnybrook)
 
-    hearts, rows = read_cases(data / "acdc").labelled("calibration")[:20:2], []
+    hearts, rows = read_cases(data / "hearts.csv").labelled("calibration")[:20:2], []
     for case in hearts:
         label, guess = read_image(case.label), folder / f"{case.patient}_nnunet.nii.gz"
         write_image(guess, np.roll(label.voxels, 1, 2), label.grid)

@@ -60,7 +60,7 @@ def outlier_limit(scores: np.ndarray) -> float:
     """
     usual = np.sort(scores[~standing_out(scores)])
     rank = max(min(conformal_rank(len(usual), PASSED), len(usual) - 1), 1)
-    return max(MARGIN * float(usual[rank - 1]), _above_median(scores, USUAL_SPREADS))
+    return max(MARGIN * float(usual[rank - 1]), _above_median(usual, USUAL_SPREADS))
 
 
 def _above_median(scores: np.ndarray, spreads: float) -> float:

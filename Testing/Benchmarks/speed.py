@@ -82,7 +82,7 @@ def calibrating_beside_mapie(data, model, scratch, count=10):
     """Each reads the same stored predictions, one at a time. MAPIE controls recall, on its default 100 thresholds."""
     from mapie.risk_control import SemanticSegmentationController
 
-    chosen = [case for case in read_cases(data / "acdc").labelled("calibration") if case.phase == "ED"][:count]
+    chosen = [case for case in read_cases(data / "hearts.csv").labelled("calibration") if case.phase == "ED"][:count]
     for number, (_, scan, truth) in enumerate(read_labelled(chosen, model.description.structures, {})):
         model.predict(scan).save(scratch / f"{number}.npz")
         np.save(scratch / f"{number}.npy", truth)
@@ -179,7 +179,7 @@ def the_rest(data, path, model, scratch):
     scan, about = read_scan(path), model.description
     result = model.bounds(model.predict(scan))
     row("The report", f"{medians(timed(partial(report_html, result, [scan], '')))[0]:.2f} s")
-    seconds, memory = conformalseg("evaluate", data / "acdc", "--out", scratch / "evaluation")
+    seconds, memory = conformalseg("evaluate", data / "hearts.csv", "--out", scratch / "evaluation")
     row("`evaluate`, whole process, 60 scans", f"{seconds:.0f} s, {memory:.2f} GB")
     located = result.masks[0].prediction.classes > 0
     for name in ("fast-scnn", "condenseunet", "small-unet", "unet"):

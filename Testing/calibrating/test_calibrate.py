@@ -46,7 +46,7 @@ def test_a_copy_is_calibrated_on_the_calibration_split(phantom_cases, tmp_path, 
 
 @pytest.mark.parametrize("option", ["--scale=thresholded", "--joint"])
 def test_a_batch_pairs_ed_and_es_as_predict_does_with_any_method(data, tmp_path, cli, option):
-    cases = read_cases(data / "acdc/cases.csv").labelled("calibration")[:8]
+    cases = read_cases(data / "hearts.csv").labelled("calibration")[:8]
     for name, chosen in (("seen", cases[2:]), ("new", cases[:2])):
         rows = (f"\n{case.patient},{case.phase},{case.image},{case.label}" for case in chosen)
         (tmp_path / f"{name}.csv").write_text("patient,phase,image,label" + "".join(rows))
@@ -110,7 +110,7 @@ def test_a_shifted_label_is_refused_by_case(tmp_path, refusal):
 
 
 def test_another_label_order_is_refused_until_it_is_mapped(heart_files, tmp_path, cli):
-    label = read_image(heart_files[0].with_name("patient001_frame01_gt.nii.gz")).voxels
+    label = read_image(heart_files[0].with_name("test01_ED_gt.nii.gz")).voxels
     cases = case_list(tmp_path, ("a", read_scan(heart_files[0]), np.uint8([0, 3, 2, 1])[label]))
     status, message = cli("calibrate", cases, "--out", tmp_path / "site")
     assert status == 2 and "What they call RV is mostly LV" in message and "--labels" in message

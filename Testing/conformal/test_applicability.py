@@ -3,12 +3,17 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from contrasts import imitations
-from makers import respaced
+from makers import STORED, coarse_cases, respaced, written
+from scipy.stats import norm
+from scored import calibrated_on, entries
 
 from ConformalSegLib import Grid, Scan, read_scan
+from ConformalSegLib.conformal.geometry import geometry_of
 from ConformalSegLib.conformal.outliers import OutlierScore, outlier_limit
 from ConformalSegLib.io.images import read_image
 from ConformalSegLib.reports import wording
+from ConformalSegLib.reports.report import report_html
+from ConformalSegLib.scan import Acquisition
 
 
 def result_of(model, scan):
@@ -52,7 +57,7 @@ def test_a_heart_with_wrong_spacing_is_not_applicable(cardiac, heart):
 
 
 def test_imitations_of_other_contrasts_are_not_applicable(cardiac, heart, data):
-    scans = imitations(heart, read_image(data / "acdc/patient001/patient001_frame01_gt.nii.gz").voxels)
+    scans = imitations(heart, read_image(data / "acdc-test/test01_ED_gt.nii.gz").voxels)
     for name in ("late gadolinium", "black blood", "tagging", "inverted"):
         assert_refused(result_of(cardiac, scans[name]))
 
@@ -79,11 +84,59 @@ def test_half_a_heart_gets_a_warning(cardiac, data, kept):
     assert "cut short" in str(result_of(cardiac, part(scan, kept)).warnings)
 
 
-@pytest.mark.parametrize("patients", [30, 45, 100])
-def test_the_outlier_test_turns_away_at_most_one_good_patient_in_30(patients):
-    scores = np.random.default_rng(0).lognormal(size=patients + 1)
-    refused = sum(new > outlier_limit(np.delete(scores, index)) for index, new in enumerate(scores))
-    assert refused <= (patients + 1) / 30
+@pytest.mark.parametrize(("patients", "at_most"), [(9, 0.08), (30, 0.04), (100, 0.03)])
+def test_the_outlier_test_turns_few_good_patients_away(patients, at_most):
+    groups = np.random.default_rng(0).lognormal(sigma=0.25, size=(1000, patients + 1))
+    assert np.mean([new > outlier_limit(np.array(seen)) for new, *seen in groups]) <= at_most
+
+
+@pytest.mark.parametrize("patients", [9, 30, 49])
+@pytest.mark.parametrize("odd", [[2.1], [16.7], [16.7, 9]])
+def test_odd_calibration_scans_do_not_set_the_limit(patients, odd):
+    scores = np.exp(0.2 * norm.ppf((np.arange(patients) + 0.5) / patients))
+    assert outlier_limit(np.append(scores, odd)) < 1.25 * outlier_limit(scores) < 2.1
+
+
+def test_a_scan_that_stands_out_is_named(tmp_path, cli, caplog):
+    cases = coarse_cases(tmp_path, range(7400, 7412))
+    scan = read_scan(tmp_path / "7405.nii")
+    noise = np.random.default_rng(0).normal(0, 400, scan.grid.shape)
+    written(tmp_path / "7405.nii", replace(scan, voxels=scan.voxels + noise))
+    assert cli("calibrate", cases, "--model", STORED / "0.2.0/model", "--out", tmp_path / "m")[0] == 0
+    assert "look unlike the others: 7405." in caplog.text
+
+
+def test_a_calibration_admits_both_protocols_of_its_site():
+    thin = geometry_of(Grid.of((30, 400, 400), (3, 0.6, 0.6)))
+    usual = entries(np.random.default_rng(0), 30, [None])
+    site = [*usual[12:], *(replace(entry, geometry=thin) for entry in usual[:12])]
+    model = calibrated_on(site)
+    assert not any(model.description.domain.objections([entry.traits], model.calibration) for entry in site)
+    thinner = replace(site[0].traits, geometry=thin | {"slice_mm": [1.0]})
+    assert "slice spacing is 1 mm" in model.description.domain.objections([thinner], model.calibration)[0]
+
+
+def test_a_pair_that_moves_has_more_room_than_a_lone_volume():
+    scored = [replace(e, record=replace(e.record, outlier_score=1)) for e in entries(np.random.default_rng(0), 10)]
+    model = calibrated_on(scored)
+    full, emptied = (replace(entry.traits, outlier_score=2) for entry in scored[:2])
+    still = replace(emptied, sizes=replace(emptied.sizes, volume_ml=0.99 * full.sizes.volume_ml))
+    judge = model.description.domain.objections
+    assert not judge([full, emptied], model.calibration)
+    assert "outlier score 2, limit 1.69" in judge([full, still], model.calibration)[0]
+    assert (
+        "outlier score 2, limit 1.35"
+        in judge([replace(full, sizes=replace(full.sizes, phase=None))], model.calibration)[0]
+    )
+
+
+def test_a_sequence_that_is_no_cine_gets_no_bounds_whatever_it_looks_like(cardiac, heart):
+    prediction = cardiac.predict(replace(heart, acquisition=Acquisition(contrast="inversion recovery")))
+    result = cardiac.bounds(prediction)
+    assert_refused(result)
+    assert "no cine: inversion recovery" in result.warnings[0]
+    assert result.quality == 0
+    assert "Quality score" not in report_html(result, [heart], "scan")
 
 
 def test_both_appearance_and_disagreement_raise_the_score():

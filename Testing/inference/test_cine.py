@@ -15,7 +15,7 @@ NAMES = [f"{side}_{name}" for side in ("LV", "RV") for name in ("EDV", "ESV", "S
 
 @pytest.fixture(scope="module")
 def frames(data):
-    """A heart that contracts well, from the calibration patients."""
+    """A heart that contracts well."""
     return [read_scan(path) for path in sorted(data.glob("acdc/patient063/*_frame??.nii.gz"))]
 
 
