@@ -81,7 +81,8 @@ def new_folder(folder: Path) -> Iterator[Path]:
 
 def write_json(path: Path, content: dict[str, Any], indent: int | None = 2) -> None:
     with replacing(path) as temporary:
-        temporary.write_text(json.dumps(content, indent=indent, ensure_ascii=False, allow_nan=False) + "\n", "utf-8")
+        text = json.dumps(content, indent=indent, ensure_ascii=False, allow_nan=False)
+        temporary.write_text(f"{text}\n", "utf-8", "backslashreplace")  # for file names that are not UTF-8
 
 
 @contextmanager

@@ -23,8 +23,8 @@ from ConformalSegLib.conformal.outliers import standing_out
 from ConformalSegLib.conformal.records import CORRECTED
 from ConformalSegLib.description import CALIBRATION, DESCRIPTION, WEIGHTS, Description, ExternalSettings, TrainingData
 from ConformalSegLib.errors import InputError
+from ConformalSegLib.io.case_files import read_case
 from ConformalSegLib.io.model_files import calibration_json, description_json
-from ConformalSegLib.io.scans import read_scan
 from ConformalSegLib.model import BUNDLED, Model
 from ConformalSegLib.prediction import Prediction
 from ConformalSegLib.reports.card import write_card
@@ -38,7 +38,7 @@ LEAST_DICE = 0.2
 
 def unseen_cases(cases: CaseList, model: Description) -> list[Case]:
     """All but the `train` split. A folder names none: it serves whole, unless `train` divided it for this model."""
-    trained = (read_scan(case.image).fingerprint in model.data.scans for case in cases.cases if case.split == "train")
+    trained = (read_case(case).fingerprint in model.data.scans for case in cases.cases if case.split == "train")
     if cases.split_is_ours and not (model.data.scans and all(trained)):
         return cases.labelled()
     return cases.labelled("calibration", "test")

@@ -1,6 +1,7 @@
 """A list of patients' scans and labels, wherever it came from."""
 
 import hashlib
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -9,7 +10,7 @@ from ConformalSegLib.conformal.records import INDEPENDENT
 from ConformalSegLib.errors import InputError
 
 SPLITS = ("train", "calibration", "test")
-GESTATIONAL_AGE = "gestational_age"  # a column
+GESTATIONAL_AGE, SITE, VISIT = "gestational_age", "site", "visit"  # columns
 CALIBRATION_SHARE = 0.3
 
 
@@ -27,6 +28,8 @@ class Case:
     columns: Mapping[str, str] = field(default_factory=dict, compare=False)  # what else the list says
     drawn: tuple[str, ...] = ()  # the structures that its label draws, where the list says so
     clicks: Path | None = None  # the reader's, for a draft
+    frame: int | None = None  # from 1, where the image and the label hold a whole cine
+    named_by_path: bool = False  # then `patient` may be a person's name that nobody chose to show
 
     def draws(self, structures: Sequence[str]) -> list[bool]:
         """For each structure, whether its label draws it. Unless the list says otherwise, a label draws all."""
@@ -48,6 +51,7 @@ class CaseList:
     cases: tuple[Case, ...]
     labels: Mapping[str, int] = field(default_factory=dict)  # what the set itself says its label values mean
     split_is_ours: bool = False
+    possibly_one_patient: tuple[str, str] | None = None  # two names of a folder that cannot tell
 
     def __post_init__(self) -> None:
         if not self.cases:
@@ -70,6 +74,11 @@ class CaseList:
 
     def labelled(self, *splits: str) -> list[Case]:
         """The cases of these splits, or all if none is named. Each must have a label."""
+        if self.possibly_one_patient:
+            raise InputError(
+                f"{self.source} does not tell whether {' and '.join(self.possibly_one_patient)} are one patient, who "
+                "must count once and stay on one side of the split. Give a case list with the column 'patient'."
+            )
         cases = [case for case in self.cases if not splits or case.split in (None, *splits)]
         if not cases:
             raise InputError(f"{self.source} has no case whose split is {' or '.join(splits)}.")
@@ -88,4 +97,4 @@ class CaseList:
 
 def shuffled(patients: set[str]) -> list[str]:
     """An order that is unrelated to the names' own, and the same on every machine."""
-    return sorted(patients, key=lambda patient: hashlib.sha256(patient.encode()).digest())
+    return sorted(patients, key=lambda patient: hashlib.sha256(os.fsencode(patient)).digest())

@@ -20,7 +20,7 @@ from ConformalSegLib.conformal.ranks import UNBOUNDED, high_quantile, patients_n
 from ConformalSegLib.conformal.score_table import Example, Patient, ScoreTable
 from ConformalSegLib.conformal.thresholded import THRESHOLDED
 from ConformalSegLib.errors import InputError
-from ConformalSegLib.io.scans import read_scan
+from ConformalSegLib.io.case_files import read_case
 from ConformalSegLib.model import Model
 
 log = logging.getLogger(__name__)
@@ -110,7 +110,7 @@ def _to_fit_on(cases: CaseList) -> list[Case]:
 
 
 def _seen(model: Model, cases: Iterable[Case]) -> list[tuple[np.ndarray, float | None]]:
-    predictions = (model.predict(read_scan(case.image)).volumes[0] for case in tqdm(cases, "Fitting", delay=1))
+    predictions = (model.predict(read_case(case)).volumes[0] for case in tqdm(cases, "Fitting", delay=1))
     return [(prediction.appearance, prediction.agreement) for prediction in predictions]
 
 

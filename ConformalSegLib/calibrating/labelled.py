@@ -10,9 +10,8 @@ from ConformalSegLib.anatomy.structures import Structure, plain_name
 from ConformalSegLib.basics.overlap import dice
 from ConformalSegLib.calibrating.cases import Case
 from ConformalSegLib.errors import InputError
-from ConformalSegLib.io.click_files import read_clicks
+from ConformalSegLib.io.case_files import read_case
 from ConformalSegLib.io.labels import read_label
-from ConformalSegLib.io.scans import read_scan
 from ConformalSegLib.scan import Scan
 
 log = logging.getLogger(__name__)
@@ -47,10 +46,10 @@ def read_labelled(
 def _read(case: Case, structures: Sequence[Structure], values: Mapping[str, int] | None) -> tuple[Scan, np.ndarray]:
     assert case.label is not None
     try:
-        scan = read_scan(case.image).with_clicks(read_clicks(case.clicks) if case.clicks else None)
+        scan = read_case(case)
         if scan.is_cine:
             raise InputError(f"{case.image} holds {len(scan.voxels)} frames. Give the one frame that was labelled.")
-        return scan, read_label(case.label, scan.grid, structures, values)
+        return scan, read_label(case.label, scan.grid, structures, values, frame=case.frame)
     except InputError as error:
         raise InputError(f"Case {case}: {error}") from error
 

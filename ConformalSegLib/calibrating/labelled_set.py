@@ -12,7 +12,8 @@ from ConformalSegLib.basics.files import check_format, parsing, read_json, repla
 from ConformalSegLib.calibrating.cases import Case, CaseList
 from ConformalSegLib.conformal.records import ORIGINS
 from ConformalSegLib.errors import InputError, choose
-from ConformalSegLib.io.case_table import REQUIRED, read_case_table
+from ConformalSegLib.io.case_columns import REQUIRED
+from ConformalSegLib.io.case_table import read_case_table
 from ConformalSegLib.io.click_files import write_clicks
 from ConformalSegLib.io.tables import cell, read_table, write_table
 from ConformalSegLib.scan import Scan

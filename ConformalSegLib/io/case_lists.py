@@ -1,7 +1,9 @@
 """CASES: a CSV file, or a folder in a well-known layout."""
 
+import logging
 import os
 import re
+from dataclasses import replace
 from pathlib import Path
 
 from ConformalSegLib.anatomy.heart import ACDC_LABELS, HEART
@@ -9,10 +11,23 @@ from ConformalSegLib.basics.files import parsing, read_json
 from ConformalSegLib.calibrating.cases import Case, CaseList
 from ConformalSegLib.errors import InputError
 from ConformalSegLib.io.case_table import read_case_table
+from ConformalSegLib.io.mnms import read_mnms
+from ConformalSegLib.io.patient_names import patient_of, possibly_one_patient
 from ConformalSegLib.io.suffixes import image_stem, images_in
+
+log = logging.getLogger(__name__)
 
 
 def read_cases(path: str | os.PathLike[str]) -> CaseList:
+    """Read a case list, or find the cases of a folder. No scan is opened.
+
+    Args:
+        path: A CSV file; a folder with `cases.csv`, or with `images` and `labels`; a folder of ACDC, M&Ms, M&Ms-2, the
+            Decathlon or nnU-Net; or a folder of scans.
+
+    Raises:
+        InputError: If the list is wrong or ambiguous.
+    """
     path = Path(path).absolute()
     if not path.exists():
         raise InputError(f"{path} does not exist. Check the path.")
@@ -24,6 +39,8 @@ def read_cases(path: str | os.PathLike[str]) -> CaseList:
         return _decathlon(path).with_split()
     if infos := sorted([*path.glob("*/Info.cfg"), *path.glob("training/*/Info.cfg")]):
         return CaseList(path, tuple(case for info in infos for case in _acdc_patient(info)), ACDC_LABELS).with_split()
+    if challenge := read_mnms(path):
+        return challenge.with_split()
     if (path / "images").is_dir() and (path / "labels").is_dir():
         return _images_and_labels(path).with_split()
     return _folder_of_scans(path)
@@ -60,13 +77,9 @@ def _decathlon(folder: Path) -> CaseList:
         if len(description.get("channel_names") or description.get("modality") or ()) > 1:
             raise InputError(f"{folder} has several channels for each case. A model reads one; list it in a CSV.")
     files = {image_stem(path): path for path in images_in(folder / "labelsTr")}
-    cases = []
-    for image in images_in(folder / "imagesTr"):
-        stem = image_stem(image)
-        name = stem if stem in files else stem.removesuffix("_0000")
-        # nnU-Net's copy of ACDC names frames like this, and two frames are one patient.
-        cases.append(Case(re.sub(r"_frame\d+$", "", name), image, label=files.get(name)))
-    return CaseList(folder, tuple(cases), labels)
+    stems = ((image_stem(image), image) for image in images_in(folder / "imagesTr"))
+    scans = [(stem if stem in files else stem.removesuffix("_0000"), image) for stem, image in stems]
+    return _by_patient(folder, scans, files, labels)
 
 
 def _images_and_labels(folder: Path) -> CaseList:
@@ -74,15 +87,28 @@ def _images_and_labels(folder: Path) -> CaseList:
     files = {image_stem(path): path for path in images_in(folder / "labels")}
     scans = [(image_stem(path), path) for path in images_in(folder / "images")]
     scans += [(path.name, path) for path in sorted((folder / "images").glob("[!.]*")) if path.is_dir()]
-    return CaseList(folder, tuple(Case(name, path, label=files.get(name)) for name, path in scans))
+    return _by_patient(folder, scans, files, {})
+
+
+def _by_patient(
+    folder: Path, scans: list[tuple[str, Path]], label_files: dict[str, Path], labels: dict[str, int]
+) -> CaseList:
+    patients = [patient_of(name) for name, _ in scans]
+    cases = tuple(
+        Case(patient, path, label=label_files.get(name), named_by_path=True)
+        for patient, (name, path) in zip(patients, scans, strict=True)
+    )
+    return CaseList(folder, cases, labels, possibly_one_patient=possibly_one_patient(patients))
 
 
 def _folder_of_scans(folder: Path) -> CaseList:
     """A case for each image file, and for each subfolder, which is taken for one patient's DICOM."""
     cases = [Case(image_stem(path), path) for path in images_in(folder)]
     for subfolder in sorted(path for path in folder.glob("[!.]*") if path.is_dir()):
-        if not any((subfolder / name).exists() for name in ("result.json", "results.csv")):
+        if any((subfolder / name).exists() for name in ("result.json", ".unfinished.json", "results.csv")):
+            log.info("Leaving out %s, which holds results.", subfolder)
+        else:
             cases += [Case(subfolder.name, path) for path in images_in(subfolder) or [subfolder]]
     if not cases and any(folder.iterdir()):
         cases = [Case(folder.resolve().name, folder)]
-    return CaseList(folder, tuple(cases))
+    return CaseList(folder, tuple(replace(case, named_by_path=True) for case in cases))

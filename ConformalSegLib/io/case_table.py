@@ -4,19 +4,20 @@ import re
 from pathlib import Path
 
 from ConformalSegLib.anatomy import phase_named
-from ConformalSegLib.calibrating.cases import GESTATIONAL_AGE, SPLITS, Case, CaseList
+from ConformalSegLib.calibrating.cases import SPLITS, Case, CaseList
 from ConformalSegLib.conformal.records import INDEPENDENT, ORIGINS
 from ConformalSegLib.errors import InputError
+from ConformalSegLib.io.case_columns import ABOUT_THE_SCAN, KNOWN, REQUIRED, require_no_near_miss, understood
 from ConformalSegLib.io.tables import number, read_table
-
-REQUIRED = ("patient", "image")
-ABOUT_THE_SCAN = ("phase", "label", "split", "prediction", "origin", "labelled", "clicks")
-ABOUT_THE_PATIENT = ("height_cm", "weight_kg", GESTATIONAL_AGE)
 
 
 def read_case_table(path: Path) -> CaseList:
-    cases = read_table(path, REQUIRED, lambda cells: _case(cells, path.parent), ABOUT_THE_SCAN + ABOUT_THE_PATIENT)
-    return CaseList(path, tuple(cases))
+    rows = read_table(path, REQUIRED, lambda cells: (cells, _case(cells, path.parent)), KNOWN, understood)
+    try:
+        require_no_near_miss([cells for cells, _ in rows])
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+    return CaseList(path, tuple(case for _, case in rows))
 
 
 def _case(cells: dict[str, str], folder: Path) -> Case:

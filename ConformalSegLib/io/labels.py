@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -21,12 +22,15 @@ def read_label(
     structures: Sequence[Structure],
     values: Mapping[str, int] | None = None,
     others: bool = False,
+    frame: int | None = None,
 ) -> np.ndarray:
     """0 for background and n for the n-th structure. `values` says what the file calls each, if not its label.
 
-    With `others`, what is no structure of ours counts as background.
+    With `others`, what is no structure of ours counts as background. `frame` picks one of a cine's labels, from 1.
     """
     image = read_image(path)
+    if frame is not None and image.voxels.ndim == 4:
+        image = _drawn_frame(image, frame, path)
     if segments := _segments(image):
         return on_grid(_from_segments(image, segments, structures, path, others), image.grid, grid, path, cropped=True)
 
@@ -45,6 +49,13 @@ def read_label(
     for number, value in enumerate(wanted, 1):
         classes[voxels == value] = number
     return on_grid(classes, image.grid, grid, path)
+
+
+def _drawn_frame(image: Image, frame: int, path: Path) -> Image:
+    drawn = [number for number, voxels in enumerate(image.voxels, 1) if voxels.any()]
+    if frame not in drawn:
+        raise InputError(f"{path} draws nothing in frame {frame}. Counted from 1, its drawn frames are {drawn}.")
+    return replace(image, voxels=image.voxels[frame - 1])
 
 
 def labels_in(paths: Sequence[Path]) -> dict[str, int]:

@@ -113,3 +113,74 @@ def test_a_folder_of_scans_and_dicom_folders(tmp_path):
         ("b", "b.NRRD"),
         ("c", "c"),
     ]
+
+
+@pytest.mark.parametrize("heading", ["Label origin", "origin_of_label", "Origins", "ORIGIN (label)"])
+def test_a_plain_variant_of_a_known_heading_is_understood(tmp_path, heading):
+    text = f"Patient ID,Image path,Labels,{heading},Labeled\np,a.nii,a_gt.nii,corrected,LV"
+    (case,) = cases_from(tmp_path, text)
+    assert (case.patient, case.label.name, case.origin, case.drawn) == ("p", "a_gt.nii", "corrected", ("LV",))
+
+
+@pytest.mark.parametrize(
+    ("heading", "text", "meant"),
+    [
+        ("orgin", "edited", "origin"),
+        ("label orgin", "edited", "origin"),
+        ("Herkunft", "Corrected", "origin"),
+        ("corrected", "yes", "origin"),
+        ("subset", "train", "split"),
+        ("spilt", "val", "split"),
+        ("when", "ED", "phase"),
+        ("predicton", "p.nii", "prediction"),
+        ("Height (m)", "1.8", "height_cm"),
+        ("weight", "170", "weight_kg"),
+        ("gestation age", "28", "gestational_age"),
+        ("labeld", "LV", "labelled"),
+        ("vist", "2", "visit"),
+    ],
+)
+def test_a_near_miss_of_a_known_column_is_refused_by_name(tmp_path, heading, text, meant):
+    with pytest.raises(InputError, match=f"looks like '{meant}'"):
+        cases_from(tmp_path, f"patient,image,label,{heading}\np,a.nii,a_gt.nii,{text}")
+    assert cases_from(tmp_path, f"patient,image,label,other {heading}\np,a.nii,a_gt.nii,{text}")
+
+
+def test_other_columns_are_kept_even_where_two_share_a_name(tmp_path):
+    names = ["age", "size", "sex", "date", "country_of_origin", "phase_encoding", "label_quality", "note"]
+    (case,) = cases_from(tmp_path, f"patient,image,{','.join(names)},Note\np,a.nii,1,2,3,4,5,6,7,8,9")
+    assert case.columns == dict(zip([*names, "note_2"], "123456789", strict=True))
+
+
+def images_and_labels(folder, names):
+    touch(folder, *(f"{kind}/{name}.nii.gz" for kind in ("images", "labels") for name in names))
+    return read_cases(folder)
+
+
+@pytest.mark.parametrize(
+    "scans",
+    [
+        ("patient{}_frame01", "patient{}_frame12"),
+        ("p{}_ED", "p{}_ES"),
+        ("ed_{}", "es_{}"),
+        ("sub-{}_ses-1_T2w", "sub-{}_ses-2_T2w"),
+        ("case_{}_week20", "case_{}_week32"),
+    ],
+)
+def test_a_patients_scans_in_a_folder_stay_on_one_side_of_the_split(tmp_path, scans):
+    cases = images_and_labels(tmp_path, [scan.format(number) for number in range(101, 111) for scan in scans])
+    assert [len({case.patient for case in cases.labelled(split)}) for split in ("train", "calibration")] == [7, 3]
+    assert len(cases.labelled("calibration")) == 6
+
+
+@pytest.mark.parametrize("scans", [("p{}_a", "p{}_b"), ("{}-1", "{}-2"), ("p{}a", "p{}b"), ("p_{}", "p_{}_again")])
+def test_a_folder_that_cannot_tell_its_patients_asks_for_a_case_list(tmp_path, scans):
+    cases = images_and_labels(tmp_path, [scan.format(number) for number in range(10) for scan in scans])
+    with pytest.raises(InputError, match=r"are one patient.*Give a case list"):
+        cases.labelled("train")
+
+
+@pytest.mark.parametrize("scans", [["{}"], ["hippocampus_{}"], ["BraTS2021_{}"], ["DCM_{}", "NOR_{}"], ["p{}_sax"]])
+def test_a_plain_numbering_is_a_patient_for_each_file(tmp_path, scans):
+    cases = images_and_labels(tmp_path, [scan.format(number) for number in range(10) for scan in scans])
+    assert len({case.patient for case in cases.labelled()}) == 10 * len(scans)

@@ -1,0 +1,18 @@
+"""A case's scan, as every command reads it."""
+
+from ConformalSegLib.calibrating.cases import Case
+from ConformalSegLib.errors import InputError
+from ConformalSegLib.io.click_files import read_clicks
+from ConformalSegLib.io.scans import read_scan
+from ConformalSegLib.scan import Scan
+
+
+def read_case(case: Case) -> Scan:
+    """With its clicks. Where the case is one frame of a cine, that frame."""
+    scan = read_scan(case.image)
+    if case.frame is not None:
+        frames = len(scan.voxels) if scan.is_cine else 1
+        if not 1 <= case.frame <= frames:
+            raise InputError(f"{case.image} has no frame {case.frame}: it holds {frames}, counted from 1.")
+        scan = scan.frame(case.frame - 1) if scan.is_cine else scan
+    return scan.with_clicks(read_clicks(case.clicks) if case.clicks else None)
