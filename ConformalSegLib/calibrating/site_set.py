@@ -1,4 +1,4 @@
-"""A site's own labelled cases, kept as scores in one file outside the model. It holds no image."""
+"""A site's own labelled cases, kept outside any model: their scans and labels, and each predictor's scores."""
 
 import logging
 from collections.abc import Sequence
@@ -7,9 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from ConformalSegLib.basics.files import parsing, read_json, require_vacant, write_json
-from ConformalSegLib.calibrating.calibrate import require_unseen, with_anatomy, write_calibrated
+from ConformalSegLib.basics.files import parsing, read_json, require_vacant, sha256_of, write_json
+from ConformalSegLib.basics.progress import Progress, unwatched
+from ConformalSegLib.calibrating.calibrate import require_unseen, scored, with_anatomy, write_calibrated
+from ConformalSegLib.calibrating.cases import Case
 from ConformalSegLib.calibrating.entries import Entry
+from ConformalSegLib.calibrating.labelled_set import LabelledSet
 from ConformalSegLib.conformal.methods import BASIC_METHODS, Methods
 from ConformalSegLib.conformal.records import CORRECTED, ORIGINS
 from ConformalSegLib.description import Description
@@ -24,7 +27,10 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class SiteSet:
-    """Scores belong to one predictor, so a model and its calibrated copies share a set."""
+    """Scores belong to one predictor, so a model and its calibrated copies share them.
+
+    The scans and labels are shared by all models of the same structures, so that new weights can score them again.
+    """
 
     folder: Path
     model: Description
@@ -33,35 +39,78 @@ class SiteSet:
     def path(self) -> Path:
         return self.folder / f"{self.model.sha256[:16]}.json"
 
+    @property
+    def labelled(self) -> LabelledSet:
+        return LabelledSet(self.folder / f"labels-{sha256_of(self.model.labels)[:8]}")
+
     def entries(self) -> list[Entry]:
-        if not self.path.exists():
-            return []
-        with parsing(self.path):
-            return list(map(Entry.from_json, current_site_set(read_json(self.path), self.path)["entries"]))
+        return _read_entries(self.path) if self.path.exists() else []
 
     def add(self, patient: str, origin: str, scan: Scan, prediction: Prediction, truth: np.ndarray) -> None:
-        """It replaces the patient's earlier entry, unless the two are of different phases."""
+        """It replaces the patient's earlier case, unless the two are of different phases."""
         choose(dict.fromkeys(ORIGINS), origin, "origin")
         require_unseen(scan, self.model)
         if not (patient := " ".join(patient.split())):
             raise InputError("Give the patient's name or number, so that each patient counts once.")
         if origin != CORRECTED and truth.any() and np.array_equal(truth, prediction.classes):
             raise InputError("This segmentation is the model's own estimate. Add it as corrected, not as independent.")
-        kept = []
-        for entry in self.entries():
-            same_patient = entry.patient.casefold() == patient.casefold()
-            same_scan = entry.fingerprint == scan.fingerprint
+        entries, replaced = self.entries(), set()
+        known = [(entry.patient, entry.record.phase, entry.fingerprint) for entry in entries]
+        known += [(case.patient, case.phase, fingerprint) for fingerprint, case in self._unscored(entries).items()]
+        for name, phase, fingerprint in known:
+            same_patient, same_scan = name.casefold() == patient.casefold(), fingerprint == scan.fingerprint
+            other_phase = bool(phase and prediction.phase) and phase != prediction.phase
             if same_scan and not same_patient:
-                raise InputError(f"This scan is already in the set, as {entry.patient}. Remove that entry first.")
-            patient = entry.patient if same_patient else patient
-            phases = entry.record.phase, prediction.phase
-            other_phase = all(phases) and phases[0] != phases[1]
-            if not same_patient or (other_phase and not same_scan):
-                kept.append(entry)
-        self._write([*kept, Entry.of(patient, origin, scan, prediction, truth, self.model)])
+                raise InputError(f"This scan is already in the set, as {name}. Remove that entry first.")
+            if same_patient:
+                patient = name
+            if same_patient and (same_scan or not other_phase):
+                replaced.add(fingerprint)
+        entry = Entry.of(patient, origin, scan, prediction, truth, self.model)
+        self._forget_scans(replaced - {scan.fingerprint})
+        self.labelled.add(patient, origin, scan, prediction.phase, truth, self.model.structures)
+        self._write([*(each for each in entries if each.fingerprint not in replaced), entry])
 
     def remove(self, fingerprint: str) -> None:
+        """With its scan and label."""
         self._write([entry for entry in self.entries() if entry.fingerprint != fingerprint])
+        self._forget_scans({fingerprint})
+
+    def unscored(self) -> list[Case]:
+        """The cases that were added with another model, and that this one can score."""
+        if self.model.external_kind:
+            return []
+        cases = self._unscored(self.entries())
+        usable = (case for fingerprint, case in cases.items() if fingerprint not in self.model.data.scans)
+        return [case for case in usable if case.clicks or not self.model.takes_clicks]
+
+    def score_again(self, model: Model, progress: Progress = unwatched) -> None:
+        """Score the `unscored` cases. Each is kept as soon as it is done."""
+        from ConformalSegLib.calibrating.labelled import read_labelled
+
+        cases = self.unscored()
+        earlier = [entry for path in sorted(self.folder.glob("*.json")) for entry in _read_entries(path)]
+        acquisitions = {entry.fingerprint: entry.acquisition for entry in earlier}  # a kept scan is no longer DICOM
+        entries = self.entries()
+        for done, case in enumerate(cases, 1):
+            (entry,) = scored(model, read_labelled([case], self.model.structures, {}))
+            entries.append(replace(entry, acquisition=acquisitions.get(entry.fingerprint, entry.acquisition)))
+            self._write(entries)
+            progress(done / len(cases))
+
+    def _unscored(self, entries: Sequence[Entry]) -> dict[str, Case]:
+        """By fingerprint."""
+        done = {entry.fingerprint for entry in entries}
+        return {fingerprint: case for fingerprint, case in self._kept().items() if fingerprint not in done}
+
+    def _kept(self) -> dict[str, Case]:
+        labelled = self.labelled
+        return {fingerprint: case for case in labelled.cases() if (fingerprint := labelled.fingerprint_of(case))}
+
+    def _forget_scans(self, fingerprints: set[str]) -> None:
+        for fingerprint, case in self._kept().items():
+            if fingerprint in fingerprints:
+                self.labelled.remove(case)
 
     def calibrate(self, model: Model, out: Path, origin: str) -> Model:
         """Write a copy of the model. The original is never changed."""
@@ -82,6 +131,11 @@ class SiteSet:
             "entries": [each.to_json() for each in entries],
         }
         write_json(self.path, content, indent=None)
+
+
+def _read_entries(path: Path) -> list[Entry]:
+    with parsing(path):
+        return list(map(Entry.from_json, current_site_set(read_json(path), path)["entries"]))
 
 
 def usable_methods(wanted: Methods, entries: Sequence[Entry]) -> tuple[Methods, str]:

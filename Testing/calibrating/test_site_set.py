@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 from makers import COARSE, STORED, coarse_cases
 from scipy import ndimage
@@ -10,6 +12,7 @@ from ConformalSegLib.conformal.masks import MaskMethod
 from ConformalSegLib.conformal.methods import MASK_METHODS, Methods
 from ConformalSegLib.io.images import write_image
 from ConformalSegLib.phantom import make_phantom
+from ConformalSegLib.scan import Acquisition
 
 
 @pytest.fixture(scope="module")
@@ -149,3 +152,21 @@ def test_cases_of_format_1_change_a_sites_methods_only_with_a_word(tmp_path, cli
     model = Model.load(tmp_path / "new")
     SiteSet(saved / "site", model.description).calibrate(model, tmp_path / "local", "independent")
     assert "uses --scale variance --masks log-odds in place of --scale doubt --masks nearness" in caplog.text
+
+
+def test_a_sites_labels_serve_new_weights_until_they_are_removed(coarse, tmp_path):
+    new, older = coarse[0], Model.load(STORED / "0.1.0/model", "cpu")
+    before, site = (SiteSet(tmp_path / "site", each.description) for each in (older, new))
+    fresh = SiteSet(tmp_path / "fresh", new.description)
+    for seed in range(7400, 7403):
+        scan, fluid = make_phantom(seed, *COARSE)
+        scan = replace(scan, acquisition=Acquisition("Acme One 3 T"))
+        before.add(str(seed), "independent", scan, older.predict(scan), fluid)
+        fresh.add(str(seed), "independent", scan, new.predict(scan), fluid)
+    assert (len(site.entries()), len(site.unscored())) == (0, 3)
+    site.score_again(new)
+    assert not site.unscored()
+    assert [entry.to_json() for entry in site.entries()] == [entry.to_json() for entry in fresh.entries()]
+    site.remove(site.entries()[0].fingerprint)
+    assert [case.patient for case in read_cases(site.labelled.folder).cases] == ["7401", "7402"]
+    assert len(list(site.labelled.folder.glob("*/*.nii.gz"))) == 4
