@@ -131,21 +131,29 @@ def _geometry(grid, index):
     }
 
 
-def dicom(folder, scan, slices_a_series=None, first_series=1, timed=True, **tags):
-    """Classic MR files without suffixes, whose names say nothing. Returns them by (frame, slice)."""
-    folder.mkdir(parents=True, exist_ok=True)
-    frames, files = scan.voxels.reshape(-1, *scan.grid.shape), {}
+def dicom_images(scan, slices_a_series=None, first_series=1, timed=True, **tags):
+    """Classic MR images, by (frame, slice)."""
+    frames, images = scan.voxels.reshape(-1, *scan.grid.shape), {}
     for frame, index in np.ndindex(frames.shape[:2]):
         number = first_series + (index // slices_a_series if slices_a_series else 0)
-        file = _dataset(frames[frame, index], MRImageStorage, **_geometry(scan.grid, index))
-        file.SeriesNumber, file.SeriesInstanceUID = number, f"1.2.3.{number}"
-        file.SeriesDescription, file.SliceThickness = f"cine_sax_b{number}", 8
-        file.InstanceNumber, file.CardiacNumberOfImages = 1 + index * len(frames) + frame, len(frames)
+        image = _dataset(frames[frame, index], MRImageStorage, **_geometry(scan.grid, index))
+        image.SeriesNumber, image.SeriesInstanceUID = number, f"1.2.3.{number}"
+        image.SeriesDescription, image.SliceThickness = f"cine_sax_b{number}", 8
+        image.InstanceNumber, image.CardiacNumberOfImages = 1 + index * len(frames) + frame, len(frames)
         if timed:
-            file.TriggerTime = frame * (40 + index)  # each slice has its own heart rate
-        file.update(tags)
-        files[frame, index] = folder / generate_uid(entropy_srcs=[f"{number}/{frame}/{index}"])[-10:]
-        pydicom.dcmwrite(files[frame, index], file, enforce_file_format=True)
+            image.TriggerTime = frame * (40 + index)  # each slice has its own heart rate
+        image.update(tags)
+        images[frame, index] = image
+    return images
+
+
+def dicom(folder, scan, slices_a_series=None, first_series=1, timed=True, **tags):
+    """Their files, without suffixes and with names that say nothing. Returns them by (frame, slice)."""
+    folder.mkdir(parents=True, exist_ok=True)
+    files = {}
+    for (frame, index), image in dicom_images(scan, slices_a_series, first_series, timed, **tags).items():
+        files[frame, index] = folder / generate_uid(entropy_srcs=[f"{image.SeriesNumber}/{frame}/{index}"])[-10:]
+        pydicom.dcmwrite(files[frame, index], image, enforce_file_format=True)
     return files
 
 

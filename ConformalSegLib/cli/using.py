@@ -29,7 +29,7 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("--out", metavar="DIR", type=Path, default=Path("conformalseg-demo"))
 
     parser = command(commands, predict)
-    parser.add_argument("scan", metavar="SCAN", help="NIfTI, NRRD, MetaImage or a DICOM folder; a volume or a cine")
+    parser.add_argument("scan", metavar="SCAN", help="NIfTI, NRRD, MetaImage, or a DICOM study (folder, zip, DICOMDIR)")
     parser.add_argument("second", metavar="SECOND_SCAN", nargs="?", help="the second phase: ES, if SCAN is ED")
     parser.add_argument("--out", metavar="DIR", type=Path, required=True)
     _add_model_options(parser)
@@ -38,7 +38,7 @@ def add_commands(commands: Commands) -> None:
     )
     parser.add_argument("--clicks", metavar="FILE.mrk.json", help=f"a reader's clicks, for --model {DRAFT_MODEL}")
     parser.add_argument("--dicom", action="store_true", help="also write DICOM SEG and SR, which name the patient")
-    parser.add_argument("--series", type=int, metavar="N", help="which stack of a DICOM folder that holds several")
+    parser.add_argument("--series", type=int, metavar="N", help="which stack of a DICOM study; 0 lists them all")
     for phase in known_phases():
         option = f"--{frame_option(phase).replace('_', '-')}"
         parser.add_argument(option, type=int, metavar="N", help=f"a cine's {phase} frame, from 1")
@@ -63,9 +63,9 @@ def _add_model_options(parser: ArgumentParser) -> None:
 
 
 @contextmanager
-def _progress_bar(steps: int, delay: float) -> Iterator[Progress]:
+def _progress_bar(steps: int, delay: float, hidden: bool = False) -> Iterator[Progress]:
     """It appears only if the work takes longer than `delay` seconds."""
-    with tqdm(total=steps, desc="Segmenting", delay=delay) as bar:
+    with tqdm(total=steps, desc="Segmenting", delay=delay, disable=hidden) as bar:
         yield lambda done: bar.update(int(done * steps + 1e-9) - bar.n)
 
 
@@ -101,7 +101,7 @@ def predict(options: Namespace) -> None:
     if len(external := options.prediction or [None] * len(scans)) != len(scans):
         raise InputError("Give --prediction once for each scan.")
     model.check(options.confidence, options.leniency, options.phase, cine=bool(options.second) or scans[0].is_cine)
-    with _progress_bar(100, delay=3) as progress:
+    with _progress_bar(100, delay=3, hidden=not sys.stderr.isatty()) as progress:
         if options.second:
             prediction: Prediction | CinePrediction = model.predict_pair(scans[0], scans[1], progress, external)
         else:

@@ -5,7 +5,6 @@ import math
 import os
 import re
 import shutil
-import tempfile
 import threading
 import zlib
 from collections.abc import Iterator
@@ -17,6 +16,8 @@ import numpy as np
 import SimpleITK as sitk
 
 from ConformalSegLib.errors import InputError
+from ConformalSegLib.io.itk_paths import readable, scratch_folder, writable
+from ConformalSegLib.io.nifti2 import NIFTI2_BYTES, as_nifti1, is_nifti2
 from ConformalSegLib.io.suffixes import IMAGE_READERS, image_suffix
 from ConformalSegLib.scan import Grid, check_size
 
@@ -24,6 +25,8 @@ _PERMISSIVE = "ITK_NIFTI_SFORM_PERMISSIVE"
 _SETTINGS = threading.RLock()  # both settings belong to the whole process
 _NIFTI_HEADER_BYTES = 352
 _NIFTI_FLOATS = {"16": "f4", "64": "f8"}
+_NIFTI_MATRICES = ("1004", "1005")  # intent codes
+_MOST_CHANNELS = 4  # of a colour, a complex number or a vector in space; more components are frames
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,20 +53,21 @@ def read_image(path: Path, vectors: bool = False) -> Image:
         if suffix.startswith(".nii"):
             return _read_nifti(path, suffix.endswith(".gz"), vectors)
         if suffix == ".nrrd" and (header := _nrrd_header_as_list(path)):
-            with tempfile.TemporaryDirectory() as folder, path.open("rb") as source:
-                copy = Path(folder, "image.nrrd")
+            with scratch_folder() as folder, path.open("rb") as source:
+                copy = folder / "image.nrrd"
                 source.seek(header[1])
                 with copy.open("wb") as target:
                     target.write(header[0])
                     shutil.copyfileobj(source, target)
                 return _read(_header(copy, IMAGE_READERS[suffix], path, vectors))
-        return _read(_header(path, IMAGE_READERS[suffix], path, vectors))
+        with readable(path) as file:
+            return _read(_header(file, IMAGE_READERS[suffix], path, vectors))
 
 
-def read_dicom_pixels(path: Path) -> np.ndarray:
-    """[frame, row, column], rescaled. ITK decodes the JPEG kinds for which pydicom needs plug-ins."""
-    with _reading(path):
-        return sitk.GetArrayFromImage(_header(path, "GDCMImageIO", path).Execute())
+def read_dicom_pixels(path: Path, source: str) -> np.ndarray:
+    """[frame, row, column]. ITK decodes the JPEG kinds for which pydicom needs plug-ins."""
+    with _reading(source):
+        return sitk.GetArrayFromImage(sitk.ReadImage(str(path), imageIO="GDCMImageIO"))
 
 
 def write_image(path: Path, voxels: np.ndarray, grid: Grid) -> None:
@@ -74,14 +78,33 @@ def write_image(path: Path, voxels: np.ndarray, grid: Grid) -> None:
     image.SetDirection(direction.ravel().tolist())
     image.SetSpacing([*grid.spacing_mm[::-1], 1.0][: voxels.ndim])
     image.SetOrigin([*grid.affine[:3, 3], 0.0][: voxels.ndim])
-    try:
-        sitk.WriteImage(image, str(path), useCompression=True, compressionLevel=1)
-    except RuntimeError as error:
-        raise OSError(f"{path} could not be written. Is the disk full?") from error
+    with writable(path) as file:
+        try:
+            sitk.WriteImage(image, str(file), useCompression=True, compressionLevel=1)
+            _check_written(file, voxels)
+        except (RuntimeError, EOFError, FileNotFoundError, InputError) as error:
+            file.unlink(missing_ok=True)
+            raise OSError(f"{path} could not be written whole. Is the disk full?") from error
+
+
+def _check_written(path: Path, voxels: np.ndarray) -> None:
+    """ITK does not raise after a short write. Where its length tells, a file is spared a second reading."""
+    suffix, size = image_suffix(path), path.stat().st_size
+    if suffix in (".nii.gz", ".nrrd"):  # a gzip stream ends with the length of its content
+        with path.open("rb") as file:
+            file.seek(max(size - 4, 0))
+            length = int.from_bytes(file.read(), "little")
+        is_whole = length == (voxels.nbytes + (_NIFTI_HEADER_BYTES if suffix == ".nii.gz" else 0)) % 2**32
+    elif suffix == ".nii":
+        is_whole = size == _NIFTI_HEADER_BYTES + voxels.nbytes
+    else:
+        is_whole = np.array_equal(read_image(path).voxels.ravel(), voxels.ravel(), equal_nan=True)
+    if not is_whole:
+        raise EOFError("it ends before its last voxel")
 
 
 @contextmanager
-def _reading(path: Path) -> Iterator[None]:
+def _reading(path: Path | str) -> Iterator[None]:
     """Accept slightly skewed axes, and keep quiet about header faults that are judged here."""
     _SETTINGS.acquire()
     warnings, permissive = sitk.ProcessObject.GetGlobalWarningDisplay(), os.environ.get(_PERMISSIVE)
@@ -108,7 +131,7 @@ def _header(path: Path, image_io: str, source: Path, vectors: bool = False) -> s
     reader.ReadImageInformation()
     size, components = reader.GetSize()[::-1], reader.GetNumberOfComponents()
     check_size((components, *size) if components > 1 else size, str(source))
-    if len(size) > 4 or (components > 1 and not (len(size) == 3 and (vectors or _is_nrrd_list(path, image_io)))):
+    if len(size) > 4 or (components > 1 and not (len(size) == 3 and (vectors or _are_frames(reader, path)))):
         raise InputError(f"{source} holds colour, vector or complex voxels. Give a greyscale magnitude image.")
     return reader
 
@@ -118,9 +141,14 @@ def _nrrd_header(path: Path) -> bytes:
         return file.read(65536).partition(b"\n\n")[0]
 
 
-def _is_nrrd_list(path: Path, image_io: str) -> bool:
-    """ITK reads the frames of a sequence, and the layers of a segmentation, as it does a vector's parts."""
-    return image_io == "NrrdImageIO" and bool(re.search(rb"\nkinds:.*\blist\b", _nrrd_header(path)))
+def _are_frames(reader: sitk.ImageFileReader, path: Path) -> bool:
+    """ITK reads and writes the frames of a sequence, and the layers of a segmentation, as it does a vector's parts."""
+    kinds = re.search(rb"\nkinds:.*", _nrrd_header(path)) if reader.GetImageIO() == "NrrdImageIO" else None
+    if kinds and re.search(rb"\blist\b", kinds[0]):
+        return True
+    intent = reader.GetMetaData("intent_code") if reader.HasMetaDataKey("intent_code") else None
+    is_tensor = intent in _NIFTI_MATRICES or bool(kinds and b"matrix" in kinds[0])
+    return reader.GetNumberOfComponents() > _MOST_CHANNELS and not is_tensor
 
 
 def _nrrd_header_as_list(path: Path) -> tuple[bytes, int] | None:
@@ -150,9 +178,12 @@ def _read(reader: sitk.ImageFileReader) -> Image:
 
 def _read_nifti(path: Path, compressed: bool, vectors: bool) -> Image:
     """ITK fills a short file with zeros and turns NaN into 0, so the bytes are checked on their way to it."""
-    with tempfile.TemporaryDirectory() as folder, gzip.open(path) if compressed else path.open("rb") as source:
-        copy = Path(folder, "image.nii")
+    with scratch_folder() as folder, gzip.open(path) if compressed else path.open("rb") as source:
+        copy = folder / "image.nii"
         header = source.read(_NIFTI_HEADER_BYTES)
+        if is_nifti2(header):
+            header, start = as_nifti1(header + source.read(NIFTI2_BYTES - len(header)), str(path))
+            source.seek(max(start, NIFTI2_BYTES))
         copy.write_bytes(header)
         reader = _header(copy, "NiftiImageIO", path, vectors)
         _check_nifti_geometry(reader, header, str(path))

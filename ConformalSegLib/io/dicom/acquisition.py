@@ -1,11 +1,13 @@
 """What a header says of the scanner, the study and the patient."""
 
 import re
+import statistics
 from datetime import date
 from typing import Any
 
 from ConformalSegLib.basics.files import sha256_of
 from ConformalSegLib.io.dicom.headers import Header
+from ConformalSegLib.io.dicom.stacks import Stack
 from ConformalSegLib.scan import BODY_LIMITS, MAX_AGE_YEARS, SEXES, Acquisition
 
 DAYS_A_YEAR = 365.25
@@ -13,25 +15,27 @@ YEARS_IN = {"D": 1 / DAYS_A_YEAR, "W": 7 / DAYS_A_YEAR, "M": 1 / 12, "Y": 1}
 HEART_RATES_BPM = 20, 250
 
 
-def acquisition_of(header: Header) -> Acquisition:
-    serial, study = header.text("DeviceSerialNumber"), header.text("StudyInstanceUID")
+def acquisition_of(stack: Stack, header: Header) -> Acquisition:
+    serial, study = header.text("DeviceSerialNumber"), stack.reference.study
+    # Where an anonymiser gave each file its own UID, the date stands in for it.
     return Acquisition(
         scanner=_scanner(header),
         scanner_sha256=sha256_of(serial) if serial else None,
-        study_sha256=sha256_of([header.text("PatientID"), study]) if study else None,
-        contrast="inversion recovery" if "IR" in header.text("ScanningSequence") else None,
+        study_sha256=sha256_of([study.patient, study.uid or study.date]) if any(study) else None,
+        contrast=stack.contrast,
     )
 
 
-def patient_of(header: Header) -> dict[str, Any]:
+def patient_of(stack: Stack, header: Header) -> dict[str, Any]:
     """Fields of a Scan. Scanners and anonymisers leave placeholders, such as 0, which are taken for unknown."""
     sex, study_date = header.text("PatientSex").upper(), _date(header.text("StudyDate"))
+    rates = [rate for take in stack.takes if (rate := _within(take.first.heart_rate_bpm, *HEART_RATES_BPM))]
     return {
         "height_cm": _within(100 * (header.number("PatientSize") or 0), *BODY_LIMITS["height_cm"]),
         "weight_kg": _within(header.number("PatientWeight"), *BODY_LIMITS["weight_kg"]),
         "sex": sex if sex in SEXES else None,
         "age_years": _within(_age_years(header, study_date), 0, MAX_AGE_YEARS),
-        "heart_rate_bpm": _within(header.number("HeartRate"), *HEART_RATES_BPM),
+        "heart_rate_bpm": round(statistics.median(rates), 1) if rates else None,
         "study_date": study_date.isoformat() if study_date else None,
     }
 

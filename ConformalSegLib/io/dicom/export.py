@@ -1,10 +1,10 @@
 """A result as DICOM objects in its scan's study."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
 from ConformalSegLib.io.dicom import seg, structured_report
+from ConformalSegLib.io.dicom.headers import quietly
 from ConformalSegLib.result import Result
 from ConformalSegLib.scan import Scan
 
@@ -12,8 +12,7 @@ from ConformalSegLib.scan import Scan
 def dicom_files(result: Result, scans: Sequence[Scan]) -> dict[str, Any]:
     """Datasets by file name."""
     files: dict[str, Any] = {}
-    # Identifiers are copied from the source as they are, and pydicom would warn of each flaw in them.
-    with warnings.catch_warnings(action="ignore", category=UserWarning):
+    with quietly():  # identifiers are copied from the source as they are, flaws and all
         sources = [seg.source_images(scan) for scan in scans]
         for number, (masks, scan, images) in enumerate(zip(result.masks, scans, sources, strict=True)):
             name = f"segmentation_{masks.prediction.phase}.dcm" if len(scans) > 1 else "segmentation.dcm"

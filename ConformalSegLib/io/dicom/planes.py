@@ -1,154 +1,235 @@
 """The images in DICOM files, by their headers: one Plane for each classic file or enhanced frame."""
 
-import os
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from __future__ import annotations
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import PurePosixPath
+from typing import IO, Any, NamedTuple
 
 import numpy as np
-import pydicom.misc
+import pydicom
 from pydicom.dataset import Dataset
-from pydicom.pixels import get_decoder
-from pydicom.uid import ImplicitVRLittleEndian
+from pydicom.uid import UID
 
-from ConformalSegLib.errors import InputError
-from ConformalSegLib.io.images import read_dicom_pixels
+from ConformalSegLib.io.dicom.files import File
+from ConformalSegLib.io.dicom.headers import Header, naming_damage
+from ConformalSegLib.io.dicom.technique import PHILIPS, Technique, technique_of
 
-UNDEFINED_LENGTH = 0xFFFFFFFF
-TIME_KEYWORDS = ("TriggerTime", "NominalCardiacTriggerDelayTime")
-ORDER_KEYWORDS = ("TemporalPositionIdentifier", "TemporalPositionIndex")
+PREAMBLE_BYTES = 128
+PRIVATE_KIND = "private DICOM"
+
+
+class Study(NamedTuple):
+    patient: str
+    uid: str
+    date: str
+
+
+class Series(NamedTuple):
+    number: int
+    name: str  # its description, without the patient's name or number
+    uid: str
+
+
+class Timing(NamedTuple):
+    """What may tell a slice's frames apart."""
+
+    trigger_ms: float | None
+    percent: float | None
+    position: float | None
+    content_time: str
+    instance: int
+    frame: int  # within the file
+
+
+class Promise(NamedTuple):
+    """What a header says that its series holds; 0 where it does not say."""
+
+    frames: int
+    slices: int
+    images: int
+
+
+@dataclass(frozen=True)
+class Lattice:
+    """The directions and distances between an image's pixels."""
+
+    orientation: tuple[float, ...]  # along a row, then down a column
+    pixel_mm: tuple[float, ...]  # between rows, between columns
+
+    @cached_property
+    def steps_mm(self) -> np.ndarray:
+        """From a pixel to the next row, and to the next column."""
+        return np.reshape(self.orientation, (2, 3))[::-1] * np.reshape(self.pixel_mm, (2, 1))
+
+    @cached_property
+    def normal(self) -> np.ndarray:
+        normal = np.cross(self.orientation[:3], self.orientation[3:])
+        return normal / (np.linalg.norm(normal) or 1)
+
+    def in_pixels(self, vectors_mm: np.ndarray) -> np.ndarray:
+        """As rows and columns."""
+        return vectors_mm @ self.steps_mm.T / np.square(self.pixel_mm)
+
+    def degrees_to(self, direction: np.ndarray) -> float:
+        """Between the normal and a unit vector, whichever way each points."""
+        return float(np.degrees(np.arccos(min(abs(self.normal @ direction), 1))))
 
 
 @dataclass(frozen=True, eq=False)
 class Plane:
-    path: Path
-    frame: int  # within the file
-    study: tuple[str, str]
-    series: str
-    series_number: int
-    description: str
-    kind: tuple[Any, ...]  # planes of one stack agree on it
-    orientation: np.ndarray  # unit vectors along a row and down a column
+    file: File
+    study: Study
+    series: Series
+    technique: Technique
+    lattice: Lattice
     position: np.ndarray
     shape: tuple[int, int]
-    pixel_mm: tuple[float, float]  # between rows, between columns
     thickness_mm: float
-    time_ms: float | None
-    order: int | None  # in time, where there is no time
-    instance: int
-    is_cardiac: bool
-    is_scout: bool
-    height_cm: float | None
-    weight_kg: float | None
+    spacing_mm: float  # between slices, as stated
+    timing: Timing
+    acquired: str  # date and time, which sort as text
+    acquisition: int
+    promise: Promise
+    heart_rate_bpm: float | None
     rescale: tuple[float, float]  # slope and intercept
+    is_inverted: bool
 
     @property
     def centre(self) -> np.ndarray:
-        return self.position + (np.multiply(self.shape, self.pixel_mm)[::-1] / 2) @ self.orientation
+        return self.position + (np.subtract(self.shape, 1) / 2) @ self.lattice.steps_mm
 
 
-def planes_in(path: Path) -> list[Plane]:
-    """Empty for a file that is not a DICOM image with a place in the patient."""
-    with _reading(path):
-        if not (pydicom.misc.is_dicom(path) or _lacks_preamble(path)):
-            return []
-        return list(_planes(path, pydicom.dcmread(path, defer_size="2 KB", force=True)))
+def planes_in(files: Iterable[File]) -> tuple[list[Plane], Counter[str]]:
+    """The greyscale images that have a place in the patient, and the other files counted by their kind."""
+    planes: list[Plane] = []
+    others: Counter[str] = Counter()
+    decoded: dict[Any, Any] = {}
+    for file in sorted(files, key=str):
+        with naming_damage(file), file.open("rb") as stream:
+            if not _is_dicom(stream):
+                others[_kind_by_name(file)] += 1
+                continue
+            dataset = pydicom.dcmread(stream, stop_before_pixels=True, force=True)
+            found = _planes(file, dataset, Header.of(dataset, decoded))
+            planes += found
+            if not found:
+                others[_kind_by_class(dataset)] += 1
+    return _without_random_uids(planes), others
 
 
-def pixels_of(planes: list[Plane]) -> list[np.ndarray]:
-    """Rescaled, for planes of one file."""
-    path = planes[0].path
-    with _reading(path):
-        file = pydicom.dcmread(path, force=True)
-        syntax = file.file_meta.setdefault("TransferSyntaxUID", ImplicitVRLittleEndian).value
-        if int(file.get("NumberOfFrames") or 1) > 1 and "PerFrameFunctionalGroupsSequence" not in file:
-            raise InputError(f"{path} has several frames but one position and time. Export it as classic MR images.")
-        if not get_decoder(syntax).is_available:  # lossless JPEG, which ITK decodes
-            return list(read_dicom_pixels(path).reshape(-1, *planes[0].shape)[[plane.frame for plane in planes]])
-        frames = file.pixel_array.reshape(-1, *planes[0].shape)
-        return [frames[plane.frame] * plane.rescale[0] + plane.rescale[1] for plane in planes]
+def _is_dicom(stream: IO[bytes]) -> bool:
+    """Old exports have no preamble, and begin straight with the elements of group 2 or 8."""
+    start = stream.read(PREAMBLE_BYTES + 4)
+    stream.seek(0)
+    return start[PREAMBLE_BYTES:] == b"DICM" or start[:2] == b"\x08\x00" or start[:6] == b"\x02\x00\x00\x00UL"
 
 
-@contextmanager
-def _reading(path: Path) -> Iterator[None]:
-    with warnings.catch_warnings(action="ignore"):
-        try:
-            yield
-        except (InputError, PermissionError):
-            raise
-        except Exception as error:  # pydicom raises many kinds on a broken file
-            raise InputError(f"{path} is damaged or cut short ({error}). Copy it again.") from error
+def _kind_by_name(file: File) -> str:
+    """Only the suffix is told, as a name may be the patient's."""
+    suffix = PurePosixPath(file.name.lower().removesuffix(".gz")).suffix
+    return suffix if re.fullmatch(r"\.[a-z]{2,4}", suffix) else "not DICOM"
 
 
-def _lacks_preamble(path: Path) -> bool:
-    """Old exports begin straight with the elements of group 8."""
-    with path.open("rb") as file:
-        return file.read(2) == b"\x08\x00"
+def _kind_by_class(dataset: Dataset) -> str:
+    kind = UID(str(dataset.file_meta.get("MediaStorageSOPClassUID") or dataset.get("SOPClassUID") or ""))
+    return kind.name.removesuffix(" Storage") if kind.keyword else PRIVATE_KIND
 
 
-def _planes(path: Path, file: Dataset) -> Iterator[Plane]:
-    pixels = file.get_item("PixelData", keep_deferred=True)
-    if pixels is None:
-        if "MR Image" in getattr(getattr(file, "file_meta", Dataset()).get("MediaStorageSOPClassUID"), "name", ""):
+def _planes(file: File, dataset: Dataset, header: Header) -> list[Plane]:
+    kind = _kind_by_class(dataset)
+    if "Image" not in kind and kind != PRIVATE_KIND:
+        return []
+    if not header.count("Columns"):
+        if "MR Image" in kind or not dataset:
             raise EOFError("it has no pixel data")
-        return
-    deflated = "Deflated" in getattr(file.file_meta.get("TransferSyntaxUID"), "name", "")
-    length, start = getattr(pixels, "length", UNDEFINED_LENGTH), getattr(pixels, "value_tell", 0)
-    if length != UNDEFINED_LENGTH and not deflated and start + length > os.path.getsize(path):
-        raise EOFError("it ends before its last pixel")
-    if file.get("SamplesPerPixel", 1) != 1:
-        return
-
-    shared = _groups(next(iter(file.get("SharedFunctionalGroupsSequence") or ()), Dataset()))
-    for index, frame in enumerate(file.get("PerFrameFunctionalGroupsSequence") or [Dataset()]):
-        places = [*_groups(frame), *shared, file]
-
-        def find(*keywords: str, places: list[Dataset] = places) -> Any:
-            values = (place.get(keyword) for keyword in keywords for place in places)
-            return next((value for value in values if value is not None and value != ""), None)
-
-        orientation, position, spacing = map(find, ("ImageOrientationPatient", "ImagePositionPatient", "PixelSpacing"))
-        if not (orientation and position and spacing):
-            continue
-        image_type = {str(word).upper() for word in find("FrameType", "ImageType") or ()}
-        description = str(find("SeriesDescription", "ProtocolName") or "")
-        is_phase = (
-            bool(image_type & {"P", "PHASE", "PHASE MAP", "VELOCITY MAP"}) or find("ComplexImageComponent") == "PHASE"
-        )
-        time_ms, order, height_m, weight_kg = (
-            find(*TIME_KEYWORDS),
-            find(*ORDER_KEYWORDS),
-            find("PatientSize"),
-            find("PatientWeight"),
-        )
-        shape, pixel_mm = (int(file.Rows), int(file.Columns)), (float(spacing[0]), float(spacing[1]))
-        yield Plane(
-            path,
-            index,
-            (str(find("PatientID")), str(find("StudyInstanceUID"))),
-            str(find("SeriesInstanceUID")),
-            int(find("SeriesNumber") or 0),
-            description,
-            (shape, tuple(round(mm, 3) for mm in pixel_mm), is_phase, str(find("Modality"))),
-            np.array(orientation, float).reshape(2, 3),
-            np.array(position, float).reshape(3),
-            shape,
-            pixel_mm,
-            abs(float(find("SpacingBetweenSlices", "SliceThickness") or 0)),
-            None if time_ms is None else float(time_ms),
-            None if order is None else int(order),
-            int(find("InstanceNumber") or 0),
-            int(find("CardiacNumberOfImages") or 0) > 1,
-            "LOCALIZER" in image_type or any(word in description.lower() for word in ("scout", "localiz", "survey")),
-            100 * float(height_m) if height_m else None,
-            float(weight_kg) if weight_kg else None,
-            (float(find("RescaleSlope") or 1), float(find("RescaleIntercept") or 0)),
-        )
+        return []
+    if header.count("SamplesPerPixel") > 1 or header.text("PhotometricInterpretation") == "PALETTE COLOR":
+        return []
+    for shared in dataset.get("SharedFunctionalGroupsSequence") or ():
+        header = header.with_groups(shared)
+    frames = [header.with_groups(item) for item in dataset.get("PerFrameFunctionalGroupsSequence") or ()]
+    if frames and len(frames) < header.count("NumberOfFrames"):
+        raise EOFError("it describes fewer frames than it holds")
+    planes = (_plane(file, index, frame) for index, frame in enumerate(frames or [header]))
+    return [plane for plane in planes if plane]
 
 
-def _groups(item: Dataset) -> list[Dataset]:
-    """The standard's functional groups. Private ones repeat its keywords with other meanings."""
-    return [element.value[0] for element in item if element.VR == "SQ" and not element.is_private and element.value]
+def _plane(file: File, frame: int, header: Header) -> Plane | None:
+    orientation, position = header.numbers("ImageOrientationPatient"), header.numbers("ImagePositionPatient")
+    pixel_mm = header.numbers("PixelSpacing")
+    if (len(orientation), len(position), len(pixel_mm)) != (6, 3, 2) or min(pixel_mm) <= 0:
+        return None
+    beat_ms = header.number("NominalInterval", "RRIntervalTimeNominal", "CardiacRRIntervalSpecified")
+    return Plane(
+        file=file,
+        study=Study(header.text("PatientID", "PatientName"), header.text("StudyInstanceUID"), header.text("StudyDate")),
+        series=Series(header.count("SeriesNumber"), _series_name(header), header.text("SeriesInstanceUID")),
+        technique=technique_of(header),
+        lattice=Lattice(orientation, pixel_mm),
+        position=np.array(position),
+        shape=(header.count("Rows"), header.count("Columns")),
+        thickness_mm=abs(header.number("SliceThickness") or 0),
+        spacing_mm=abs(header.number("SpacingBetweenSlices", "SliceThickness") or 0),
+        timing=Timing(
+            trigger_ms=header.number("NominalCardiacTriggerDelayTime", "TriggerTime", "ActualCardiacTriggerDelayTime"),
+            percent=header.number("NominalPercentageOfCardiacPhase"),
+            position=header.number("TemporalPositionIndex", "TemporalPositionIdentifier"),
+            content_time=header.text("FrameReferenceDateTime", "ContentTime"),
+            instance=header.count("InstanceNumber"),
+            frame=frame,
+        ),
+        acquired=_acquired(header),
+        acquisition=header.count("AcquisitionNumber"),
+        promise=_promise(header),
+        heart_rate_bpm=header.number("HeartRate") or (60_000 / beat_ms if beat_ms else None),
+        rescale=(header.number("RescaleSlope") or 1, header.number("RescaleIntercept") or 0),
+        is_inverted=header.text("PhotometricInterpretation") == "MONOCHROME1",
+    )
+
+
+def _series_name(header: Header) -> str:
+    name = header.text("SeriesDescription", "ProtocolName")
+    for word in (*re.split(r"[\^=,\s]+", header.text("PatientName")), header.text("PatientID")):
+        if len(word) > 1 and word.casefold() in name.casefold():
+            name = re.sub(rf"(?i)(?<![^\W\d_]){re.escape(word)}(?![^\W\d_])", "*", name)
+    return name
+
+
+def _acquired(header: Header) -> str:
+    if moment := header.text("FrameAcquisitionDateTime", "AcquisitionDateTime"):
+        return moment
+    day = header.text("AcquisitionDate", "SeriesDate", "ContentDate", "StudyDate")
+    time = header.text("AcquisitionTime", "SeriesTime", "ContentTime").replace(":", "")
+    return f"{day:0>8}{time}" if time else ""
+
+
+def _promise(header: Header) -> Promise:
+    philips_frames, philips_slices = (header.private(PHILIPS, 0x2001, offset, "SL") for offset in (0x17, 0x18))
+    return Promise(
+        frames=header.count("CardiacNumberOfImages") or _whole(philips_frames),
+        slices=_whole(philips_slices) or header.count("NumberOfSlices", "InStackPositionNumber"),
+        images=header.count("ImagesInAcquisition"),
+    )
+
+
+def _whole(value: Any) -> int:
+    return value if isinstance(value, int) else 0
+
+
+def _without_random_uids(planes: list[Plane]) -> list[Plane]:
+    """Some anonymisers make new UIDs for each file. One that a single slice or image has to itself tells nothing."""
+    places, images = defaultdict(set), defaultdict(set)
+    for plane in planes:
+        places[plane.study].add(plane.position.tobytes())
+        images[plane.series].add((plane.position.tobytes(), plane.timing))
+    for index, plane in enumerate(planes):
+        study = plane.study if len(places[plane.study]) > 1 else plane.study._replace(uid="")
+        series = plane.series if len(images[plane.series]) > 1 else plane.series._replace(uid="")
+        if (study, series) != (plane.study, plane.series):
+            planes[index] = replace(plane, study=study, series=series)
+    return planes

@@ -1,30 +1,43 @@
-"""A DICOM folder, or one multi-frame file, as a Scan."""
+"""One stack of a DICOM study as a Scan."""
 
-import itertools
 import os
-import warnings
-from collections import defaultdict
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from ConformalSegLib.errors import InputError, SeveralStacks
+from ConformalSegLib.errors import InputError
 from ConformalSegLib.io.dicom.acquisition import acquisition_of, patient_of
-from ConformalSegLib.io.dicom.headers import Header, read_header
-from ConformalSegLib.io.dicom.planes import Plane, pixels_of, planes_in
-from ConformalSegLib.io.dicom.stacks import Stack, stacks_of
+from ConformalSegLib.io.dicom.choosing import chosen, ranked
+from ConformalSegLib.io.dicom.completeness import check_neighbours, shortfalls
+from ConformalSegLib.io.dicom.files import File, check_count, lasting, study_files
+from ConformalSegLib.io.dicom.grouping import stacks_of
+from ConformalSegLib.io.dicom.headers import Header, quietly, read_header
+from ConformalSegLib.io.dicom.notes import kinds_of, notes_on
+from ConformalSegLib.io.dicom.pixels import stored_pixels
+from ConformalSegLib.io.dicom.planes import planes_in
+from ConformalSegLib.io.dicom.stacks import Stack
+from ConformalSegLib.io.dicom.takes import grouped
+from ConformalSegLib.io.suffixes import printable
 from ConformalSegLib.scan import Scan, check_size
 
-MAX_FILES = 50_000
-FEWEST_SLICES = 4  # a smaller stack beside a larger one is a scout or a long-axis view
+
+class NoDicom(InputError):
+    """Files among which there is no image to read."""
+
+    def __init__(self, source: str, files: Counter[str]) -> None:
+        found = f", only these files: {kinds_of(files)}" if files else ""
+        super().__init__(
+            f"{source} holds no greyscale DICOM image with a position{found}. Give DICOM as a folder, a zip or a "
+            "DICOMDIR, or give a NIfTI, NRRD or MetaImage file. Unpack any other archive first."
+        )
 
 
 def read_dicom(path: Path, series: int | None) -> Scan:
-    files = list(itertools.islice(filter(Path.is_file, path.rglob("*")), MAX_FILES + 1)) if path.is_dir() else [path]
-    if len(files) > MAX_FILES:
-        raise InputError(f"{path} holds more than the limit of {MAX_FILES:,} files. Give the folder of one study.")
-    return _read(files, series, [], path)
+    """From a folder, a zip, a DICOMDIR or one multi-frame file."""
+    with quietly(), study_files(path) as files:
+        return _read(files, series, set(), printable(path))
 
 
 def read_dicom_files(
@@ -34,61 +47,72 @@ def read_dicom_files(
 
     Args:
         files: The study's files, in any order.
-        series: The number of a stack in the list of choices.
+        series: The number of a stack in the list of choices that the same `files` and `prefer` gave.
         prefer: Files that the user chose. The stack that holds them is read, with its added and retaken slices.
+
+    Returns:
+        The stack, with notes on what was joined, replaced and left out.
 
     Raises:
         SeveralStacks: The user has to choose.
         InputError: The stack is not whole, or a file is damaged.
     """
-    return _read([Path(file) for file in files], series, [Path(file) for file in prefer], "The study")
+    preferred: set[File] = set(map(Path, prefer))
+    paths = list(preferred.union(map(Path, files)))
+    check_count(len(paths), "The study")
+    with quietly():
+        return _read(paths, series, preferred, "The study")
 
 
-def _read(files: list[Path], series: int | None, prefer: list[Path], path: Path | str) -> Scan:
-    planes = [plane for file in sorted(files) for plane in planes_in(file)]
+def _read(files: Sequence[File], series: int | None, prefer: set[File], source: str) -> Scan:
+    planes, other_files = planes_in(files)
     if not planes:
-        raise InputError(
-            f"{path} holds no greyscale DICOM image with a position. "
-            "Give a DICOM folder, or a NIfTI, NRRD or MetaImage file."
-        )
-    stacks = stacks_of(planes)
-    preferred = [stack for stack in stacks if set(prefer) & {plane.path for plane in stack.planes}]
-    stack, source = _chosen(preferred or stacks, series, path), str(path)
-    slices, grid = stack.in_time(source), stack.grid(source)
-    shape = len(slices[0]), *grid.shape
-    check_size(shape, source)
-    grid.check(source)
-    stack.check_whole(stacks, grid.spacing_mm[0], source)
+        raise NoDicom(source, other_files)
+    stacks, likely = ranked(stacks_of(planes), prefer, source)
+    stack = chosen(stacks, likely, series, source)
 
-    places: dict[Path, dict[Plane, tuple[int, int]]] = defaultdict(dict)
-    for index, frames in enumerate(slices):
-        for time, plane in enumerate(frames):
-            places[plane.path][plane] = time, index
-    voxels = np.empty(shape, np.float32)
-    for in_file in places.values():
-        for place, pixels in zip(in_file.values(), pixels_of(list(in_file)), strict=True):
-            voxels[place] = pixels
-    paths = tuple(tuple(plane.path for plane in frame) for frame in zip(*slices, strict=True))
-    header = Header([read_header(paths[0][0])])
-    with warnings.catch_warnings(action="ignore"):
-        acquisition, patient = acquisition_of(header), patient_of(header)
-    return Scan(voxels, grid, source, _times_ms(slices), dicom_files=paths, acquisition=acquisition, **patient)
+    stack.check_frames(source)
+    check_neighbours(stack, stacks, series is not None, source)
+    check_size((stack.frames, *stack.grid.shape), source)
+    stack.grid.check(source)
+    stack.check_positions(source)
 
-
-def _chosen(stacks: list[Stack], series: int | None, path: Path | str) -> Stack:
-    stacks = [stack for stack in stacks if not stack.planes[0].is_scout] or stacks
-    stacks = [stack for stack in stacks if len(stack.slices) >= FEWEST_SLICES] or stacks
-    if series is None and len(stacks) == 1:
-        return stacks[0]
-    if series is not None and 1 <= series <= len(stacks):
-        return stacks[series - 1]
-    choices = "".join(f"\n  {number}: {stack}" for number, stack in enumerate(stacks, 1))
-    raise SeveralStacks(
-        f"{path} holds these stacks. Choose one by its number with --series:{choices}", list(map(str, stacks))
+    frames = zip(*(take.frames for take in stack.slices), strict=True)
+    header = Header.of(read_header(stack.reference.file), {})
+    return Scan(
+        _voxels(stack),
+        stack.grid,
+        source,
+        frame_times_ms=_times_ms(stack),
+        dicom_files=tuple(tuple(lasting(plane.file) for plane in frame) for frame in frames),
+        acquisition=acquisition_of(stack, header),
+        notes=notes_on(stack, stacks, planes, other_files),
+        faults=shortfalls(stack, planes),
+        **patient_of(stack, header),
     )
 
 
-def _times_ms(slices: list[list[Plane]]) -> tuple[float, ...] | None:
+def _voxels(stack: Stack) -> np.ndarray:
+    """[frame, slice, row, column], rescaled, with more signal brighter."""
+    places = {plane: (time, index) for index, take in enumerate(stack.slices) for time, plane in enumerate(take.frames)}
+    voxels = np.empty((stack.frames, *stack.grid.shape), np.float32)
+    inverted = {}
+    for in_file in grouped(places, lambda plane: plane.file):
+        stored = stored_pixels(in_file[0].file)
+        for plane in in_file:
+            slope, intercept = plane.rescale
+            pixels = stored[plane.timing.frame].astype(np.float32) * slope + intercept
+            if plane.is_inverted:
+                inverted[plane] = pixels
+            else:
+                voxels[places[plane]] = stack.fitted(plane, pixels)
+    no_signal = max((pixels.max() for pixels in inverted.values()), default=0)
+    for plane, pixels in inverted.items():
+        voxels[places[plane]] = stack.fitted(plane, no_signal - pixels)
+    return voxels
+
+
+def _times_ms(stack: Stack) -> tuple[float, ...] | None:
     """Each slice has its own heartbeat, so a frame's time is the mean over the slices."""
-    times = np.array([[plane.time_ms for plane in frames] for frames in slices], float).mean(0)
+    times = np.array([[plane.timing.trigger_ms for plane in take.frames] for take in stack.slices], float).mean(0)
     return tuple(times.tolist()) if len(times) > 1 and (np.diff(times) > 0).all() else None

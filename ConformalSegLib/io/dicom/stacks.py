@@ -1,167 +1,179 @@
-"""Sorting DICOM planes into stacks, by position and time and never by file name."""
+"""A stack of DICOM slices, and the grid that they share."""
 
-import re
-from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from __future__ import annotations
+
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeVar
 
 import numpy as np
 
 from ConformalSegLib.errors import InputError
-from ConformalSegLib.io.dicom.planes import Plane
+from ConformalSegLib.io.dicom.planes import Plane, Series
+from ConformalSegLib.io.dicom.takes import FEWEST_UNGATED_FRAMES, Take, grouped
+from ConformalSegLib.io.dicom.technique import COMPLEX_PARTS
 from ConformalSegLib.scan import Grid
 
-T = TypeVar("T")
-
-SAME_PLACE_MM = 0.1
-MAX_GAP_ERROR = 0.02  # of the usual gap
+FEWEST_SLICES = 4  # a smaller stack beside a larger one is a scout or a long-axis view
 MAX_DRIFT_MM = 1.0
-SAME_ORIENTATION = 2e-3
-MAX_TILT_DEGREES = 10
+LEAST_OVERLAP = 0.5  # of the stack's field of view, for a slice that has another
+
+
+def gap_tolerance_mm(step_mm: float) -> float:
+    return 0.02 * step_mm + 0.02
 
 
 @dataclass(frozen=True, eq=False)
 class Stack:
-    """Parallel planes of one kind."""
+    """Parallel slices of one technique. Nothing is refused until it is chosen and checked."""
 
-    planes: list[Plane]
-
-    @cached_property
-    def normal(self) -> np.ndarray:
-        normal = np.cross(*self.planes[0].orientation)
-        return normal / (np.linalg.norm(normal) or 1)
-
-    def height_mm(self, plane: Plane) -> float:
-        return float(plane.position @ self.normal)
+    takes: list[Take]  # one for each slice
+    spare: dict[Take, Take]  # each other take of a slice, and the one that is used in its place
+    instead_of: Stack | None = None  # the stack that has the retakes, where this one has the earlier takes
 
     @cached_property
-    def slices(self) -> list[list[Plane]]:
-        """The planes at each position, lowest first."""
-        slices: list[list[Plane]] = []
-        for plane in sorted(self.planes, key=self.height_mm):
-            if not slices or self.height_mm(plane) - self.height_mm(slices[-1][0]) > SAME_PLACE_MM:
-                slices.append([])
-            slices[-1].append(plane)
-        return slices
+    def reference(self) -> Plane:
+        """An image with the field of view that most slices have."""
+
+        def view(plane: Plane) -> tuple[object, ...]:
+            corner = plane.lattice.in_pixels(plane.position).round()
+            return plane.shape, *np.round(plane.lattice.orientation, 1), *corner
+
+        planes = sorted((take.first for take in self.takes), key=lambda plane: plane.position @ plane.lattice.normal)
+        return max(grouped(planes, view), key=lambda alike: (len(alike), np.prod(alike[0].shape)))[0]
+
+    def height_mm(self, position: np.ndarray) -> float:
+        return float(position @ self.reference.lattice.normal)
+
+    @cached_property
+    def slices(self) -> list[Take]:
+        """Lowest first."""
+        return sorted(self.takes, key=lambda take: self.height_mm(take.first.position))
+
+    @cached_property
+    def heights_mm(self) -> np.ndarray:
+        return np.array([self.height_mm(take.first.position) for take in self.slices])
+
+    @cached_property
+    def step_mm(self) -> float:
+        """The usual gap between positions: the stated thickness leaves out the gap between slices."""
+        gaps = np.sort(np.diff(self.heights_mm))
+        return float(gaps[(len(gaps) - 1) // 2]) if len(gaps) else self.reference.spacing_mm
+
+    @cached_property
+    def frames(self) -> int:
+        """The usual number, and the larger of two."""
+        counts = Counter(len(take.frames) for take in self.takes)
+        return max(counts, key=lambda frames: (counts[frames], frames))
+
+    @cached_property
+    def planes(self) -> list[Plane]:
+        return [plane for take in self.slices for plane in take.frames]
+
+    @cached_property
+    def series(self) -> list[Series]:
+        return sorted({plane.series for plane in self.planes})
 
     @property
-    def name(self) -> str:
-        """The description without the numbers that scanners count slices and breath-holds by."""
-        return re.sub(r"[\W\d_]", "", self.planes[0].description).casefold()
+    def order(self) -> tuple[object, ...]:
+        """As the scanner lists them, whatever the files are called."""
+        plane = self.reference
+        numbers, whens = [series.number for series in self.series], sorted(take.when for take in self.takes)
+        technique = plane.technique.echo, plane.technique.echo_ms or 0, repr(plane.technique)
+        return plane.study.date, numbers, whens, technique, plane.study, self.series
 
     @property
-    def is_slice_by_slice(self) -> bool:
-        return all(len(Stack(each).slices) == 1 for each in _grouped(self.planes, lambda plane: plane.series))
+    def contrast(self) -> str | None:
+        """The sequence, where it is plainly not that of a cine."""
+        technique = self.reference.technique
+        if technique.component in COMPLEX_PARTS:
+            return technique.contrast or f"{technique.component} image"
+        return technique.contrast or ("perfusion" if all(take.is_dynamic for take in self.takes) else None)
 
-    def check_whole(self, others: list["Stack"], step_mm: float, source: str) -> None:
-        """A slice that was planned anew would otherwise be left off the end without a word."""
-        first, ends = self.planes[0], [self.height_mm(self.slices[end][0]) for end in (0, -1)]
-        for other in others:
-            degrees = np.degrees(np.arccos(min(abs(other.normal @ self.normal), 1)))
-            related = (other.name, other.planes[0].study, other.planes[0].is_scout) == (
-                self.name,
-                first.study,
-                first.is_scout,
+    @property
+    def is_cine(self) -> bool:
+        is_beat = self.frames >= FEWEST_UNGATED_FRAMES or any(take.is_gated for take in self.takes)
+        return self.frames > 1 and is_beat and not self.contrast
+
+    def name_of(self, take: Take) -> str:
+        number = self.slices.index(take) + 1
+        return f"slice {number} (series {take.first.series.number}, at {self.heights_mm[number - 1]:.1f} mm)"
+
+    def check_frames(self, source: str) -> None:
+        for take in self.slices:
+            count = len(take.frames)
+            if take.is_repeated:
+                raise InputError(
+                    f"{source}: {self.name_of(take)} is repeated, and nothing tells which of its {count} images "
+                    "belong together. Keep one take of it."
+                )
+            if count != self.frames:
+                fault = "misses frames" if count < self.frames else "is repeated in part, or has more frames"
+                raise InputError(
+                    f"{source}: {self.name_of(take)} {fault}: it has {count} where the others have {self.frames}. "
+                    "Export it again. If its gating gave it another number, reconstruct all slices with the same."
+                )
+
+    def check_positions(self, source: str) -> None:
+        heights, gaps = self.heights_mm, np.diff(self.heights_mm)
+        errors = np.abs(gaps - self.step_mm)
+        if len(gaps) and errors[worst := errors.argmax()] > gap_tolerance_mm(self.step_mm):
+            raise InputError(
+                f"{source}: the slices at {heights[worst]:.1f} and {heights[worst + 1]:.1f} mm are "
+                f"{gaps[worst]:.1f} mm apart and others {self.step_mm:.1f} mm, so one is missing or misplaced. "
+                "Export the whole series again."
             )
-            for plane in (planes[0] for planes in other.slices if related and degrees < MAX_TILT_DEGREES):
-                height = float(plane.centre @ self.normal)
-                if 0.5 < max(ends[0] - height, height - ends[1]) / step_mm < 1.5:
-                    raise InputError(
-                        f"{source}: the slice at {height:.1f} mm continues the stack, but on another grid ({other}, "
-                        f"tilted by {degrees:.1f} degrees). Resample it, or move its files out if it is not needed."
-                    )
-
-    def __str__(self) -> str:
-        first, numbers = self.planes[0], sorted({plane.series_number for plane in self.planes})
-        series = f"{numbers[0]} to {numbers[-1]}" if len(numbers) > 1 else numbers[0]
-        size = f"{first.shape[1]} x {first.shape[0]} x {len(self.slices)}"
-        return f"series {series}, {first.description!r}, {size}, {max(map(len, self.slices))} frame(s)"
-
-    def in_time(self, source: str) -> list[list[Plane]]:
-        """[slice][frame], once every position is shown to have each frame once."""
-        usual = Counter(map(len, self.slices)).most_common(1)[0][0]
-        ordered = []
-        for planes in self.slices:
-            where = f"{source}: the slice at {self.height_mm(planes[0]):.1f} mm"
-            if len(planes) != usual:
-                fault = "is repeated" if len(planes) > usual else "misses frames"
+        for planes in grouped(self.planes, lambda plane: (plane.series, plane.shape, plane.lattice)):
+            drifts = np.linalg.norm(self._sideways_mm(np.array([each.position for each in planes]), planes[0]), axis=1)
+            if drifts.max() > MAX_DRIFT_MM:
                 raise InputError(
-                    f"{where} {fault}: it has {len(planes)} images where others have {usual}. Export it again."
+                    f"{source} is sheared: the slice at {self.height_mm(planes[drifts.argmax()].position):.1f} mm lies "
+                    f"{drifts.max():.1f} mm to the side of the first. Resample it to a square grid."
                 )
-            keys = _time_keys(planes)
-            if len(set(keys)) < len(planes):
-                raise InputError(f"{where} is repeated: no cardiac time tells its images apart. Keep one copy of each.")
-            ordered.append([planes[index] for index in np.argsort(keys)])
-        return ordered
+        for take in self.refitted:
+            if self.fitted(take.first, np.ones(take.first.shape)).mean() < LEAST_OVERLAP:
+                raise InputError(
+                    f"{source}: {self.name_of(take)} shows less than half of the others' field of view. "
+                    "Move its files out if it is not part of the stack."
+                )
 
-    def grid(self, source: str) -> Grid:
-        """The slice spacing comes from the positions: the stated thickness leaves out the gap."""
-        first = self.slices[0][0]
-        heights = np.array([self.height_mm(planes[0]) for planes in self.slices])
-        gaps = np.diff(heights)
-        step_mm = gaps.mean() if len(gaps) else first.thickness_mm
-        if len(gaps):
-            usual = np.sort(gaps)[(len(gaps) - 1) // 2]
-            if abs(gaps[worst := np.abs(gaps - usual).argmax()] - usual) > MAX_GAP_ERROR * usual + 0.02:
-                raise InputError(
-                    f"{source}: the slices at {heights[worst]:.1f} and {heights[worst + 1]:.1f} mm are "
-                    f"{gaps[worst]:.1f} mm apart and others {usual:.1f} mm, so one is missing or misplaced. "
-                    "Export the whole series again."
-                )
-        for plane in self.planes:
-            offset = plane.position - first.position
-            if (drift := np.linalg.norm(offset - (offset @ self.normal) * self.normal)) > MAX_DRIFT_MM:
-                raise InputError(
-                    f"{source} is sheared: the slice at {self.height_mm(plane):.1f} mm lies {drift:.1f} mm to the side "
-                    "of the first. Resample it to a square grid."
-                )
+    @cached_property
+    def grid(self) -> Grid:
+        reference, lowest = self.reference, self.slices[0].first
+        normal, heights = reference.lattice.normal, self.heights_mm
+        step_mm = np.diff(heights).mean() if len(heights) > 1 else self.step_mm
+        origin = reference.position + (heights[0] - self.height_mm(reference.position)) * normal
         affine = np.eye(4)
-        along_row, down_column = first.orientation
-        axes = along_row * first.pixel_mm[1], down_column * first.pixel_mm[0], self.normal * step_mm
-        affine[:3] = np.column_stack([*axes, first.position])
-        return Grid((len(self.slices), *first.shape), affine)
+        affine[:3, :3] = np.column_stack([*reference.lattice.steps_mm[::-1], normal * step_mm])
+        affine[:3, 3] = lowest.position if self.is_on_grid(lowest) else origin
+        return Grid((len(heights), *reference.shape), affine)
 
+    @cached_property
+    def refitted(self) -> list[Take]:
+        """The slices whose matrix or field of view is not the stack's."""
+        return [take for take in self.slices if not self.is_on_grid(take.first)]
 
-def _time_keys(planes: list[Plane]) -> list[float]:
-    """Where neither times nor indices differ, instance numbers serve, but only in a series that says it is a cine."""
-    for keys in ([plane.time_ms for plane in planes], [plane.order for plane in planes]):
-        if None not in keys and len(set(keys)) > 1:
-            return [float(key or 0) for key in keys]
-    return [plane.instance + plane.frame / 1e6 if plane.is_cardiac else 0 for plane in planes]
+    def is_on_grid(self, plane: Plane) -> bool:
+        reference = self.reference
+        return bool(
+            plane.shape == reference.shape
+            and np.abs(plane.lattice.steps_mm - reference.lattice.steps_mm).max() < min(plane.lattice.pixel_mm) / 2
+            and np.linalg.norm(self._sideways_mm(plane.position, reference)) <= MAX_DRIFT_MM
+        )
 
+    def fitted(self, plane: Plane, pixels: np.ndarray) -> np.ndarray:
+        """Each pixel goes to the nearest on the stack's grid, unchanged. What the image does not show is 0."""
+        if self.is_on_grid(plane):
+            return pixels
+        lattice, shape = self.reference.lattice, self.reference.shape
+        turn = lattice.in_pixels(plane.lattice.steps_mm).round()
+        corner = lattice.in_pixels(plane.position - self.reference.position).round()
+        places = (np.indices(plane.shape).reshape(2, -1).T @ turn + corner).astype(int)
+        inside = ((places >= 0) & (places < shape)).all(axis=1)
+        fitted = np.zeros(shape, pixels.dtype)
+        fitted[tuple(places[inside].T)] = pixels.ravel()[inside]
+        return fitted
 
-def stacks_of(planes: list[Plane]) -> list[Stack]:
-    """Each series is a stack, but for those that are parts of one: some scanners write a series a slice."""
-    orientations: list[np.ndarray] = []
-
-    def orientation(plane: Plane) -> int:
-        for index, known in enumerate(orientations):
-            if np.abs(known - plane.orientation).max() < SAME_ORIENTATION:
-                return index
-        orientations.append(plane.orientation)
-        return len(orientations) - 1
-
-    stacks = []
-    for alike in _grouped(planes, lambda plane: (plane.study, plane.kind, plane.is_scout, orientation(plane))):
-        series = [Stack(each) for each in _grouped(alike, lambda plane: plane.series)]
-        named = [stack for same in _grouped(series, lambda each: each.name) for stack in _joined(same, repeats=True)]
-        # Slices that were each named by hand, such as "base" and "apex", still belong together.
-        for same in _grouped(named, lambda each: len(each.slices[0]) if each.is_slice_by_slice else id(each)):
-            stacks += _joined(same, repeats=False)
-    return sorted(stacks, key=lambda stack: min((plane.series_number, plane.path) for plane in stack.planes))
-
-
-def _joined(parts: list[Stack], repeats: bool) -> list[Stack]:
-    """One stack, unless the parts overlap. With `repeats` single slices may, and reading the stack will say so."""
-    whole = Stack([plane for each in parts for plane in each.planes])
-    apart = len(whole.slices) == sum(len(each.slices) for each in parts)
-    return [whole] if apart or (repeats and whole.is_slice_by_slice) else parts
-
-
-def _grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
-    groups = defaultdict(list)
-    for item in items:
-        groups[key(item)].append(item)
-    return list(groups.values())
+    def _sideways_mm(self, positions: np.ndarray, start: Plane) -> np.ndarray:
+        offsets, normal = positions - start.position, self.reference.lattice.normal
+        return offsets - np.multiply.outer(offsets @ normal, normal)

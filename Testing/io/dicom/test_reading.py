@@ -1,4 +1,3 @@
-import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -7,6 +6,7 @@ import pytest
 import SimpleITK as sitk
 from makers import assert_same_scan, dicom, enhanced_dicom, rotated, small_scan
 from pydicom.uid import ImplicitVRLittleEndian, RLELossless
+from studies import flat, saved, slices_of, spoilt
 
 from ConformalSegLib import Grid, InputError, read_scan
 
@@ -57,25 +57,11 @@ def test_a_missing_slice_is_refused_by_position(tmp_path, scan, slices_a_series)
 
 
 @pytest.mark.parametrize("scan", [VOLUME, CINE])
-@pytest.mark.parametrize("slices_a_series", [None, 1])
 @pytest.mark.parametrize("index", [0, 3])
-def test_a_repeated_image_is_refused_by_position(tmp_path, scan, slices_a_series, index):
-    shutil.copy(dicom(tmp_path, scan, slices_a_series)[0, index], tmp_path / "copy")
-    with pytest.raises(InputError, match=r"slice at .* mm is repeated"):
-        read_scan(tmp_path)
-
-
-def test_a_slice_acquired_again_in_its_own_series_is_refused(tmp_path):
-    dicom(tmp_path, CINE, slices_a_series=1)
-    dicom(tmp_path, small_scan((5, 1, 21, 17), seed=1), first_series=30)
-    with pytest.raises(InputError, match="is repeated"):
-        read_scan(tmp_path)
-
-
-def test_a_volume_copied_twice_is_not_a_cine(tmp_path):
-    dicom(tmp_path / "a", VOLUME)
-    dicom(tmp_path / "b", VOLUME)
-    with pytest.raises(InputError, match="is repeated"):
+def test_another_image_under_the_same_header_is_refused_by_position(tmp_path, scan, index):
+    slices = slices_of(scan)
+    saved(tmp_path, flat(slices) + spoilt(slices[index][:1]))
+    with pytest.raises(InputError, match=rf"slice {index + 1} \(series 1, at .* mm\) is repeated"):
         read_scan(tmp_path)
 
 
@@ -134,8 +120,9 @@ def test_two_sequences_on_neighbouring_slices_are_not_joined(tmp_path):
     beyond[:, 3] += 6 * beyond[:, 2]
     dicom(tmp_path, CINE)
     dicom(tmp_path, replace(CINE, grid=Grid(CINE.grid.shape, beyond)), first_series=8, SeriesDescription="tagging")
-    with pytest.raises(InputError, match="Choose one"):
-        read_scan(tmp_path)
+    scan = read_scan(tmp_path)
+    assert_same_scan(scan, CINE)
+    assert "series 8 'tagging' (tagging, 30)" in scan.notes[0]
 
 
 def test_compression_implicit_vr_and_a_missing_preamble(tmp_path):
