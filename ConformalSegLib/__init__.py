@@ -12,7 +12,7 @@ from ConformalSegLib.prediction import CinePrediction, Prediction
 from ConformalSegLib.result import Measurement, Result
 from ConformalSegLib.scan import Grid, Scan
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "CinePrediction",
