@@ -1,10 +1,13 @@
 """A simulated reader, who clicks on phantoms."""
 
 import functools
+from dataclasses import replace
 
 import numpy as np
 from scipy import ndimage
 
+from ConformalSegLib.calibrating.entries import Entry, calibration_from
+from ConformalSegLib.conformal.methods import Methods
 from ConformalSegLib.drafting.clicks import Clicks
 from ConformalSegLib.drafting.fluid import draft_fluid
 from ConformalSegLib.io.click_files import write_clicks
@@ -56,3 +59,36 @@ def clicked_cases(folder, seeds):
         rows.append(f"{seed},{seed}.nii,{seed}_label.nii,{seed}.mrk.json")
     (folder / "cases.csv").write_text("\n".join(rows))
     return folder / "cases.csv"
+
+
+def calibrated_on(draft, entries):
+    return replace(draft, calibration=calibration_from(entries, draft.description, Methods()))
+
+
+def entries_of(draft, pregnancies):
+    """From each one's scan, true fluid and prediction."""
+    return [
+        Entry.of(scan.source, "independent", scan, prediction, fluid, draft.description)
+        for scan, fluid, prediction in pregnancies
+    ]
+
+
+def coverage_over_splits(draft, pregnancies, patients, confidence, splits, tested, leniency=0.05):
+    """Calibrate on some, and judge what a reader would be shown for others. Each figure is a mean."""
+    random, entries = np.random.default_rng(0), entries_of(draft, pregnancies)
+    outcomes = {"intervals": [], "masks": [], "width": [], "refused": []}
+    for _ in range(splits):
+        order = random.permutation(len(entries))
+        model = calibrated_on(draft, [entries[number] for number in order[:patients]])
+        for scan, fluid, prediction in (pregnancies[number] for number in order[patients : patients + tested]):
+            result = model.bounds(prediction, confidence, leniency)
+            outcomes["refused"].append(not result.applicable)
+            if result.applicable:
+                truth, (volume,) = fluid > 0, result.measurements.values()
+                (lower,), (upper,) = result.masks[0].lower.values(), result.masks[0].upper.values()
+                beyond = max(np.count_nonzero(truth & ~upper), np.count_nonzero(lower & ~truth))
+                true_ml = np.count_nonzero(truth) * scan.grid.voxel_ml
+                outcomes["intervals"].append(volume.lower <= true_ml <= volume.upper)
+                outcomes["masks"].append(beyond <= leniency * np.count_nonzero(truth))
+                outcomes["width"].append((volume.upper - volume.lower) / true_ml)
+    return {name: np.mean(values) for name, values in outcomes.items()}

@@ -3,14 +3,11 @@
 import json
 from dataclasses import replace
 
-import numpy as np
 import pytest
-from clicking import clicked_cases, clicked_phantom
+from clicking import calibrated_on, clicked_cases, clicked_phantom, coverage_over_splits, entries_of
 
 from ConformalSegLib import Clicks, InputError, Model, Prediction, batch, read_cases
 from ConformalSegLib.anatomy.centiles import NormalRange
-from ConformalSegLib.calibrating.entries import Entry, calibration_from
-from ConformalSegLib.conformal.methods import Methods
 from ConformalSegLib.io.click_files import write_clicks
 from ConformalSegLib.reports.wording import CLICKS_NOTE
 
@@ -29,18 +26,6 @@ def pregnancies(draft):
     return [(scan, fluid, draft.predict(scan)) for scan, fluid in map(clicked_phantom, range(300, 340))]
 
 
-def calibrated_on(draft, entries):
-    return replace(draft, calibration=calibration_from(entries, draft.description, Methods()))
-
-
-@pytest.fixture(scope="module")
-def entries(draft, pregnancies):
-    return [
-        Entry.of(scan.source, "independent", scan, prediction, fluid, draft.description)
-        for scan, fluid, prediction in pregnancies
-    ]
-
-
 def test_until_it_is_calibrated_the_result_is_a_draft_without_bounds_or_a_category(draft, pregnancies):
     result = draft.bounds(pregnancies[0][2], normal=WIDE)
     assert result.is_draft
@@ -52,20 +37,11 @@ def test_until_it_is_calibrated_the_result_is_a_draft_without_bounds_or_a_catego
     assert "Draft: this estimate comes from your clicks alone" in str(result)
 
 
-def test_calibrated_intervals_and_masks_cover_over_repeated_splits(draft, pregnancies, entries):
-    random, intervals, masks = np.random.default_rng(0), [], []
-    for _ in range(60):
-        order = random.permutation(len(entries))
-        model = calibrated_on(draft, [entries[number] for number in order[:9]])
-        for scan, fluid, prediction in (pregnancies[number] for number in order[9:17]):
-            if (result := model.bounds(prediction, 0.9, 0.05)).applicable:
-                volume, truth = result.measurements[VOLUME], fluid > 0
-                (lower,), (upper,) = result.masks[0].lower.values(), result.masks[0].upper.values()
-                intervals.append(volume.lower <= truth.sum() * scan.grid.voxel_ml <= volume.upper)
-                masks.append(max((truth & ~upper).sum(), (lower & ~truth).sum()) <= 0.05 * truth.sum())
-    assert len(intervals) > 0.85 * 60 * 8
-    assert np.mean(intervals) > 0.85  # 0.9, less three standard errors
-    assert np.mean(masks) > 0.85
+def test_calibrated_intervals_and_masks_cover_over_repeated_splits(draft, pregnancies):
+    figures = coverage_over_splits(draft, pregnancies, patients=9, confidence=0.9, splits=60, tested=8)
+    assert figures["refused"] < 0.15
+    assert figures["intervals"] > 0.85  # 0.9, less three standard errors
+    assert figures["masks"] > 0.85
 
 
 def test_nine_patients_give_bounds_that_say_they_include_the_clicks(tmp_path, cli):
@@ -85,8 +61,8 @@ def test_nine_patients_give_bounds_that_say_they_include_the_clicks(tmp_path, cl
         assert stored["clicks"]["fluid"]
 
 
-def test_fluid_that_the_scan_cuts_off_is_never_called_low_or_normal(draft, pregnancies, entries):
-    model, whole = calibrated_on(draft, entries), pregnancies[0][2]
+def test_fluid_that_the_scan_cuts_off_is_never_called_low_or_normal(draft, pregnancies):
+    model, whole = calibrated_on(draft, entries_of(draft, pregnancies)), pregnancies[0][2]
     assert model.bounds(whole, normal=WIDE).category == "normal"
     classes = whole.classes.copy()
     classes[0, 30, 30] = 1
