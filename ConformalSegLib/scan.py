@@ -37,6 +37,21 @@ def check_size(shape: Sequence[int], source: str) -> None:
             )
 
 
+def check_patient(
+    height_cm: float | None = None,
+    weight_kg: float | None = None,
+    sex: str | None = None,
+    age_years: float | None = None,
+) -> None:
+    for value, (name, (low, high)) in zip((height_cm, weight_kg), BODY_LIMITS.items(), strict=True):
+        if value is not None and not low <= value <= high:
+            raise InputError(f"{name} is {value:g}; it must lie from {low} to {high}. Check its unit.")
+    if sex is not None and sex not in SEXES:
+        raise InputError(f"sex is {sex!r}; it must be {' or '.join(SEXES)}.")
+    if age_years is not None and not 0 <= age_years <= MAX_AGE_YEARS:
+        raise InputError(f"age_years is {age_years:g}; it must lie from 0 to {MAX_AGE_YEARS}.")
+
+
 @dataclass(frozen=True, eq=False)
 class Grid:
     """Where voxels lie. Arrays are indexed [k, j, i]; `affine` takes (i, j, k, 1) to LPS millimetres."""
@@ -129,13 +144,7 @@ class Scan:
             raise InputError(f"{self.source} is not a volume of real numbers. Give a greyscale magnitude image.")
         check_size(voxels.shape, self.source)
         self.grid.check(self.source)
-        for name, (low, high) in BODY_LIMITS.items():
-            if (value := getattr(self, name)) is not None and not low <= value <= high:
-                raise InputError(f"{name} is {value:g}; it must lie from {low} to {high}. Check its unit.")
-        if self.sex is not None and self.sex not in SEXES:
-            raise InputError(f"sex is {self.sex!r}; it must be {' or '.join(SEXES)}.")
-        if self.age_years is not None and not 0 <= self.age_years <= MAX_AGE_YEARS:
-            raise InputError(f"age_years is {self.age_years:g}; it must lie from 0 to {MAX_AGE_YEARS}.")
+        check_patient(self.height_cm, self.weight_kg, self.sex, self.age_years)
         if voxels.size == 0:
             raise InputError(f"{self.source} holds no voxels. Export it again.")
         for number, frame in enumerate(voxels if self.is_cine else [voxels], 1):

@@ -14,7 +14,7 @@ from slicer.i18n import tr as _
 
 from ConformalSegApp.runtime import models, requirements
 from ConformalSegApp.runtime.worker import worker
-from ConformalSegApp.scene import export, scans, segments, sites, tables
+from ConformalSegApp.scene import dicom_database, export, scans, segments, sites, tables
 from ConformalSegApp.scene.arrays import grid_of
 from ConformalSegApp.scene.reading import Reading
 from ConformalSegApp.scene.readings import readings
@@ -43,6 +43,16 @@ class Logic:
         """A volume node from a file or a DICOM folder. For a cine it is the proxy of a new sequence."""
         return scans.load(path, series)
 
+    def readable(self, volume: Any, series: int | None = None) -> Any:
+        """The node that `run` measures. A cine from the DICOM module is read again from its files, into a new node."""
+        return dicom_database.readable_volume(scans.shown_volume(volume), series)
+
+    def describe(self, volume: Any, **facts: Any) -> None:
+        """Set a scan's `height_cm` or `weight_kg`, or clear it with None. Its result follows at once."""
+        scans.set_facts(scans.shown_volume(volume), **facts)
+        if reading := self.reading(volume):
+            reading.describe(**facts)
+
     def run(
         self,
         volume: Any,
@@ -55,6 +65,7 @@ class Logic:
         segmentation: Any = None,
         height_cm: float | None = None,
         weight_kg: float | None = None,
+        same_site: bool = False,
         device: str = "auto",
         progress: Progress = unwatched,
         **frames: int | None,
@@ -65,10 +76,11 @@ class Logic:
         `segmentation` is another tool's, for a model without a network.
         A failure removes the earlier result too; `Cancelled` leaves it.
         """
-        sources = [scans.shown_volume(node) for node in ([volume] if es_volume is None else [volume, es_volume])]
+        sources = [self.readable(node) for node in ([volume] if es_volume is None else [volume, es_volume])]
         with self._working(sources):
             try:
                 inputs = [scans.scan_of(source).with_body(height_cm, weight_kg) for source in sources]
+                frame_sums = scans.frame_sums(sources[0]) if inputs[0].is_cine else None
                 grid, loaded = grid_of(sources[0]), models.load(model, device)
                 loaded.check(confidence, leniency, phase, cine=len(inputs) > 1 or inputs[0].is_cine)
                 external = _external_classes(loaded, sources, segmentation)
@@ -85,20 +97,17 @@ class Logic:
                 raise
         if any(source.GetScene() is None for source in sources):
             raise Cancelled
-        earlier = readings().of(sources[0])
-        if earlier:
-            earlier.masks.release_edits()
-        edits = earlier.masks.edits() if earlier else []
-        readings().remove(sources[0])
-        reading = Reading.create(sources, Stored(loaded, prediction, shown, grid), confidence, leniency)
-        reading.masks.remember([*edits, *filter(None, [segmentation])])
-        readings().add(reading)
-        readings().show_only(reading)
-        return reading
+        scans.keep_facts(sources[0], inputs[0])
+        stored = Stored(loaded, prediction, shown, grid, frame_sums)
+        theirs = [segmentation] if segmentation else []
+        return readings().replace(
+            sources, stored, theirs, confidence=confidence, leniency=leniency, same_site=same_site
+        )
 
     def reading(self, volume: Any) -> Reading | None:
         """This volume's result, from a run or from an opened scene."""
-        return readings().of(scans.shown_volume(volume))
+        shown = scans.shown_volume(volume)
+        return readings().of(dicom_database.stack_of(shown) or shown)
 
     def batch(
         self,
@@ -110,6 +119,7 @@ class Logic:
         phase: str | None = None,
         *,
         centiles: Centiles | None = None,
+        same_site: bool = False,
         device: str = "auto",
         progress: Progress | None = None,
     ) -> Any:
@@ -117,7 +127,7 @@ class Logic:
 
         With `out`, the files of `conformalseg batch` are written there. Without `progress`, it prints its own.
         """
-        options: dict[str, Any] = {"centiles": centiles}
+        options: dict[str, Any] = {"centiles": centiles, "same_site": same_site}
         if isinstance(cases, str | os.PathLike):
             listed = read_cases(cases).cases
         else:
@@ -154,9 +164,7 @@ class Logic:
         return models.offered_as(install_model(Path(source), models.added_folder()))
 
     def export_dicom(self, reading: Reading, out: PathLike, source: PathLike | None = None) -> None:
-        """Save the result with DICOM SEG and SR. `source` is the scan's DICOM folder, unless `load` opened it."""
-        if not (source := source or scans.dicom_folder(reading.source)):
-            raise InputError(_("Give the DICOM folder that this scan came from."))
+        """Save the result with DICOM SEG and SR. `source` is the scan's DICOM folder, where that is not known."""
         export.export_dicom(reading, out, source)
 
     def site(self, model: PathLike = DEFAULT_MODEL) -> SiteSet:
@@ -219,7 +227,7 @@ def _in_order_of(first: Scan, second: Scan) -> Scan:
 def _scan_or_error(node: Any) -> Future[Scan]:
     outcome: Future[Scan] = Future()
     try:
-        outcome.set_result(scans.scan_of(scans.shown_volume(node)))
+        outcome.set_result(scans.scan_of(dicom_database.readable_volume(scans.shown_volume(node))))
     except InputError as error:
         outcome.set_exception(error)
     return outcome

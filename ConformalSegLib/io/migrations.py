@@ -54,7 +54,7 @@ def current_site_set(content: Json, source: object) -> Json:
 def current_scene_record(content: Json, source: object) -> Json:
     """The description and the calibration in it carry formats of their own."""
     check_format(content, SCENE_FORMAT, source)
-    return content
+    return {"facts": {}, "frame_sums": None} | content
 
 
 def _admission_of_format_2(content: Json) -> Json:

@@ -1,15 +1,28 @@
 """What a user would see or do, for tests."""
 
+from contextlib import contextmanager
+
 import numpy as np
 import qt
 import runtime
 import slicer
-from PIL import Image
 
 
-def rendered(view, path):
-    view.save_png(path)
-    return np.asarray(Image.open(path).convert("RGB")).astype(int)
+def rendered(view):
+    runtime.spin()
+    return view.picture().astype(int)
+
+
+@contextmanager
+def redrawn(view):
+    """What is done inside must change the picture, and leave nothing for a forced redraw to change."""
+    before = rendered(view)
+    yield
+    seen = rendered(view)
+    view.redraw()
+    stale = np.count_nonzero((seen != rendered(view)).any(-1))
+    assert stale == 0, f"{stale} pixels were stale"
+    assert (seen != before).any(), "no pixel changed"
 
 
 def pixels_of(picture, colour):
@@ -40,6 +53,13 @@ def erase_a_slice(node, key, volume):
     voxels[voxels.sum((1, 2)).argmax()] = 0
     slicer.util.updateSegmentBinaryLabelmapFromArray(voxels, node, key, volume)
     return voxels
+
+
+def type_into(box, text, finish=True):
+    """Key by key over a spin box's text, and then Enter."""
+    box.selectAll()
+    for key, character in [*((0, character) for character in text), *([(qt.Qt.Key_Return, "")] if finish else [])]:
+        qt.QApplication.sendEvent(box, qt.QKeyEvent(qt.QEvent.KeyPress, key, qt.Qt.NoModifier, character))
 
 
 def answer_dialogs(*answers):

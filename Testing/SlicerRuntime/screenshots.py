@@ -27,7 +27,7 @@ def main(scratch):
 
     def shoot(target):
         runtime.save_panel(widget, scratch / "panel.png")
-        view.save_png(scratch / "view.png")
+        Image.fromarray(view.picture()).save(scratch / "view.png")
         side_by_side(target, scratch / "panel.png", scratch / "view.png")
 
     sample.load()

@@ -8,8 +8,10 @@ import unittest
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
 
+import dicom_module
 import qt
 import slicer
+import vtk
 
 calls = []  # what was asked of the application, for tests to look at
 
@@ -22,14 +24,18 @@ class NodeComboBox(qt.QWidget):
 
     def __init__(self, parent):
         super().__init__(parent)
-        self._box, self._current = qt.QComboBox(), ""
+        self._box, self._scene, self._current, self._name = qt.QComboBox(), None, "", ""
+        self._observers = slicer.util.VTKObservationMixin()
+        self._box.sizeAdjustPolicy = qt.QComboBox.AdjustToMinimumContentsLengthWithIcon
         qt.QHBoxLayout(self).addWidget(self._box)
         self.layout().setContentsMargins(0, 0, 0, 0)
+        self.enabled = False
 
     def setMRMLScene(self, scene):
-        self._scene = scene
-        for event in (scene.NodeAddedEvent, scene.NodeRemovedEvent, scene.EndBatchProcessEvent):
-            scene.AddObserver(event, lambda *_: self._list())
+        self._observers.removeObservers()
+        self._scene, self.enabled = scene, scene is not None
+        for event in (scene.NodeAddedEvent, scene.NodeRemovedEvent, scene.EndBatchProcessEvent) if scene else ():
+            self._observers.addObserver(scene, event, self._list)
         self._list()
 
     def currentNode(self):
@@ -41,19 +47,31 @@ class NodeComboBox(qt.QWidget):
     def _offered(self):
         assert self.property("showChildNodeTypes") is False
         types = self.property("nodeTypes")
-        nodes = (node for kind in types for node in slicer.util.getNodesByClass(kind))
+        nodes = self._scene.GetNodes() if self._scene else ()
         return [node.GetID() for node in nodes if node.GetClassName() in types and not node.GetHideFromEditors()]
 
-    def _list(self):
+    def _list(self, *_):
         if self._current not in (offered := self._offered()):
             self._select("" if self.property("noneEnabled") or not offered else offered[0])
 
     def _select(self, node_id):
-        changed, self._current = node_id != self._current, node_id
+        if node_id != self._current:
+            self._observers.removeObservers(self._modified)
+            self._current = node_id
+            if node_id:
+                self._observers.addObserver(self.currentNode(), vtk.vtkCommand.ModifiedEvent, self._modified)
+            self._announce()
+
+    def _modified(self, node, _event):
+        """The signal follows the box's text, so a new name sends it as well."""
+        if node.GetName() != self._name:
+            self._announce()
+
+    def _announce(self):
+        self._name = self.currentNode().GetName() if self._current else "None"
         self._box.clear()
-        self._box.addItem(self.currentNode().GetName() if node_id else "None")
-        if changed:
-            self.currentNodeIDChanged.emit(node_id)
+        self._box.addItem(self._name)
+        self.currentNodeIDChanged.emit(self._current)
 
 
 class CollapsibleButton(qt.QGroupBox):
@@ -76,7 +94,7 @@ _alive = []  # a Python subclass lasts only as long as its wrapper
 
 def fold_all():
     for widget in _alive:
-        if isinstance(widget, CollapsibleButton):
+        if isinstance(widget, CollapsibleButton) and widget:  # false once Qt has deleted it
             widget.fold()
 
 
@@ -137,13 +155,48 @@ def register_sample(
 
 
 class SegmentEditor:
-    """qMRMLSegmentEditorWidget."""
+    """qMRMLSegmentEditorWidget, around the real logic that its effects call."""
+
+    def __init__(self):
+        self.logic = slicer.vtkSlicerSegmentEditorLogic()
+        self.logic.SetMRMLApplicationLogic(slicer.app.applicationLogic())
+        self.logic.SetMRMLScene(slicer.mrmlScene)
+        self.logic.SetSegmentationHistory(slicer.vtkSegmentationHistory())
 
     def setSegmentationNode(self, node):
-        calls.append(("setSegmentationNode", node))
+        parameters = slicer.mrmlScene.GetSingletonNode("SegmentEditor", "vtkMRMLSegmentEditorNode")
+        if parameters is None:
+            parameters = slicer.vtkMRMLSegmentEditorNode()
+            parameters.SetSingletonTag("SegmentEditor")
+            parameters = slicer.mrmlScene.AddNode(parameters)
+        self.logic.SetSegmentEditorNode(parameters)
+        self.logic.SetSegmentationNode(node)
+
+    def segmentationNode(self):
+        return self.logic.GetSegmentationNode()
 
     def setSourceVolumeNode(self, node):
-        calls.append(("setSourceVolumeNode", node))
+        self.logic.SetSourceVolumeNode(node)
+        slicer.util.setSliceViewerLayers(background=node)
+
+    def sourceVolumeNode(self):
+        return self.logic.GetSourceVolumeNode()
+
+
+class SequencesModule:
+    """qSlicerSequencesModule: its toolbar with the play controls, and the timer that plays a browser."""
+
+    def __init__(self, logic):
+        self.logic, self._browser, self._timer = logic, None, qt.QTimer()
+        self._timer.connect("timeout()", lambda: logic().UpdateAllProxyNodes())
+        self._timer.start(20)
+
+    def showSequenceBrowser(self, browserNode):
+        self._browser = browserNode
+        return True
+
+    def toolBar(self):
+        return SimpleNamespace(activeBrowserNode=lambda: self._browser)
 
 
 def translate(context, text):
@@ -170,6 +223,8 @@ def install():
     _module("slicer.i18n", translate=translate, tr=lambda text: translate("ConformalSeg", text))
     _module("SampleData", SampleDataLogic=SimpleNamespace(registerCustomSampleDataSource=register_sample))
     slicer.modules.sampleDataSources = {}
+    slicer.modules.sequences = SequencesModule(slicer.modules.sequences.logic)
+    slicer.dicomDatabase = dicom_module.Database()
     slicer.app.topLevelWidgets = qt.QApplication.topLevelWidgets
     widgets = {"SegmentEditor": SimpleNamespace(editor=SegmentEditor())}
     slicer.util.getModuleWidget = widgets.__getitem__

@@ -68,3 +68,26 @@ def reading(apply, volume, ui):
     reading = apply(volume)
     assert reading is not None, ui.errorLabel.text
     return reading
+
+
+@pytest.fixture
+def heart_name(widget, heart_model):
+    """The synthetic hearts' model, on offer in the panel."""
+    name = heart_model.description.name
+    if name not in widget.logic.models():
+        widget.panel.inputs.list_models(widget.logic.add_model(heart_model.folder))
+    return name
+
+
+@pytest.fixture
+def cine_reading(apply, ui, heart_name, heart_cine):
+    from ConformalSegApp.scene.scans import add_scan
+
+    reading = apply(add_scan(heart_cine, "cine"), heart_name)
+    assert reading is not None, ui.errorLabel.text
+    return reading
+
+
+@pytest.fixture
+def browser(cine_reading):
+    return slicer.mrmlScene.GetFirstNodeByClass("vtkMRMLSequenceBrowserNode")

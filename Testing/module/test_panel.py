@@ -38,7 +38,7 @@ def test_apply_on_a_real_heart_equals_the_command_line(widget, ui, apply, heart_
 
     ui.leniencySlider.value = 7
     ui.structureBox.setCurrentText("RV")
-    picture = rendered(view, tmp_path / "slice.png")
+    picture = rendered(view)
     assert all(pixels_of(picture, colour) > 300 for colour in (palette.LOWER, palette.ESTIMATE, palette.UPPER))
     display = reading.masks.segmentation.GetDisplayNode()
     assert display.GetSegmentVisibility("RV_upper") and not display.GetSegmentVisibility("LV_upper")
@@ -51,7 +51,7 @@ def test_apply_on_a_real_heart_equals_the_command_line(widget, ui, apply, heart_
     assert reading.result.confidence == 0.96 and reading.masks.label_map("LV_lower") and ui.maskPromiseLabel.visible
 
 
-def test_the_first_screen_is_a_volume_a_model_and_apply(widget, ui):
+def test_the_first_screen_is_open_a_volume_a_model_and_apply(widget, ui):
     ui.boundsGroup.collapsed = True
     spin()
     controls = [
@@ -59,7 +59,7 @@ def test_the_first_screen_is_a_volume_a_model_and_apply(widget, ui):
         for each in slicer.util.findChildren(widget.parent)
         if each.inherits("QAbstractButton") or each.inherits("QSlider")
     ]
-    assert [each.name for each in controls if each.visible] == ["applyButton"]
+    assert {each.name for each in controls if each.visible} == {"openFileButton", "openFolderButton", "applyButton"}
     assert ui.volumeSelector.visible and ui.modelBox.visible and not ui.applyButton.enabled
     assert [ui.modelBox.itemText(row) for row in range(2)] == ["cardiac-cine", "phantom (synthetic)"]
 
@@ -83,7 +83,7 @@ def test_sliders_redraw_masks_and_intervals_without_the_worker(widget, ui, readi
 
 def test_the_heat_map_has_a_legend_and_switches_off(ui, reading, view, tmp_path):
     def purple():
-        red, green, blue = rendered(view, tmp_path / "slice.png").transpose(2, 0, 1)
+        red, green, blue = rendered(view).transpose(2, 0, 1)
         return (red > green + 40) & (blue > green + 40)
 
     ui.nextSliceButton.click()
@@ -135,7 +135,7 @@ def test_a_scan_that_is_not_applicable_cannot_be_mistaken(widget, ui, apply, pha
     assert lines(widget)[0].endswith("no guarantee") and column(reading.table, "status") == ["NOT APPLICABLE"]
     assert np.isnan(column(reading.table, "lower")).all() and "NOT APPLICABLE" in reading.masks.label_map().GetName()
     assert list(reading.masks.segmentation.GetSegmentation().GetSegmentIDs()) == ["fluid_estimate"]
-    assert pixels_of(rendered(view, tmp_path / "slice.png"), palette.LOWER) == 0
+    assert pixels_of(rendered(view), palette.LOWER) == 0
 
 
 def test_each_volume_keeps_its_own_result_and_shows_no_other(widget, ui, apply, reading, phantom):

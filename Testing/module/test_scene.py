@@ -30,12 +30,10 @@ def test_outputs_share_a_folder_and_running_again_replaces_them(apply, reading, 
 
 def test_edit_hands_over_a_copy_and_hides_the_guarantee(ui, apply, reading, volume):
     ui.editButton.click()
-    copy = stand_ins.calls[1][1]
-    assert stand_ins.calls == [
-        ("selectModule", "SegmentEditor"),
-        ("setSegmentationNode", copy),
-        ("setSourceVolumeNode", volume),
-    ]
+    editor = slicer.util.getModuleWidget("SegmentEditor").editor
+    copy = editor.segmentationNode()
+    assert stand_ins.calls == [("selectModule", "SegmentEditor")]
+    assert editor.sourceVolumeNode() is volume
     assert (
         "no guarantee" in copy.GetName()
         and not reading.is_shown

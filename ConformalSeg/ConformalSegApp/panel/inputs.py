@@ -1,78 +1,109 @@
 """The controls that say what to run, and on what."""
 
-from typing import Any
+from __future__ import annotations
 
+from typing import TYPE_CHECKING, Any
+
+import slicer
 from slicer.i18n import tr as _
 
-from ConformalSegApp.panel.result_view import silently
+from ConformalSegApp.panel import dialogs
+from ConformalSegApp.panel.section import Section, silently
 from ConformalSegApp.runtime import models
 from ConformalSegApp.scene.reading import Reading
 from ConformalSegApp.scene.scans import SUGGESTED_MODEL, browser_of
-from ConformalSegLib.anatomy.plain import Anatomy
+from ConformalSegLib.anatomy.plain import PLAIN
+from ConformalSegLib.model import Model
+
+if TYPE_CHECKING:
+    from ConformalSegApp.panel.controller import Panel
 
 DEVICES = ("auto", "cpu")
 
 
-class Inputs:
-    def __init__(self, ui: Any) -> None:
-        self._ui = ui
-        self._framed: object = None  # the cycle whose frames the spin boxes were set from
-        self._anatomy: Anatomy | None = None
+class Inputs(Section):
+    def __init__(self, panel: Panel) -> None:
+        super().__init__(panel)
+        ui = self.ui
+        self._anatomy = PLAIN
+        self._selectors = ui.volumeSelector, ui.secondVolumeSelector, ui.externalSelector
+        for selector in self._selectors:
+            selector.setMRMLScene(slicer.mrmlScene)
         self.list_models()
+        self.on(ui.volumeSelector, "currentNodeIDChanged(QString)", panel.volume_chosen)
+        self.on(ui.modelBox, "currentIndexChanged(int)", panel.model_chosen)
+        self.on(ui.deviceBox, "currentIndexChanged(int)", panel.model_chosen)
+        self.on(ui.phaseBox, "currentIndexChanged(int)", self.with_reading(self._state_phase))
+        self.on_click(ui.applyButton, panel.apply)
+        self.on_click(ui.cancelButton, self.logic.cancel)
+        self.on_click(ui.openFileButton, lambda: self._open(dialogs.file_to_open(_("Open a scan"))))
+        self.on_click(ui.openFolderButton, lambda: self._open(dialogs.folder(_("Open a DICOM folder"))))
+        self.on_click(ui.addZipButton, lambda: self._add_model(dialogs.file_to_open(_("Add a model"), "*.zip")))
+        self.on_click(ui.addFolderButton, lambda: self._add_model(dialogs.folder(_("Add a model"))))
 
     @property
     def volume(self) -> Any:
-        return self._ui.volumeSelector.currentNode()
+        return self.ui.volumeSelector.currentNode()
 
     @property
     def model(self) -> str:
-        return self._ui.modelBox.itemData(self._ui.modelBox.currentIndex)
+        return self.ui.modelBox.itemData(self.ui.modelBox.currentIndex)
 
     @property
     def device(self) -> str:
-        return DEVICES[self._ui.deviceBox.currentIndex]
+        return DEVICES[self.ui.deviceBox.currentIndex]
 
     @property
     def phase(self) -> str | None:
-        return self._ui.phaseBox.itemData(self._ui.phaseBox.currentIndex) or None
+        return self.ui.phaseBox.itemData(self.ui.phaseBox.currentIndex) or None
 
     @property
     def phases(self) -> tuple[str | None, ...]:
-        both = self._ui.secondVolumeSelector.currentNode() or (self.volume and browser_of(self.volume))
-        return self._anatomy.phases if both and self._anatomy and self._anatomy.phases else (self.phase,)
+        both = self.ui.secondVolumeSelector.currentNode() or (self.volume and browser_of(self.volume))
+        return self._anatomy.phases if both and self._anatomy.phases else (self.phase,)
 
-    @property
-    def frames(self) -> tuple[int, int]:
-        return self._ui.firstFrameBox.value, self._ui.secondFrameBox.value
+    def has_anatomy_of(self, reading: Reading) -> bool:
+        return self._anatomy == reading.result.model.anatomy
 
     def options(self) -> dict[str, Any]:
         """For `Logic.run`."""
-        ui = self._ui
+        ui, is_pair = self.ui, len(self.phases) > 1
         return {
-            "phase": self.phase if len(self.phases) == 1 else None,
-            "es_volume": ui.secondVolumeSelector.currentNode() if len(self.phases) > 1 else None,
+            "phase": None if is_pair else self.phase,
+            "es_volume": ui.secondVolumeSelector.currentNode() if is_pair else None,
             "segmentation": None if ui.externalSelector.isHidden() else ui.externalSelector.currentNode(),
-            "height_cm": ui.heightBox.value or None,
-            "weight_kg": ui.weightBox.value or None,
             "device": self.device,
         }
 
     def list_models(self, chosen: str | None = None) -> None:
-        box, sound = self._ui.modelBox, models.loadable_models()
+        box, loadable = self.ui.modelBox, models.loadable_models()
         with silently(box):
             box.clear()
             for name in models.available():
-                synthetic = name in sound and sound[name].description.data.synthetic
+                synthetic = name in loadable and loadable[name].description.data.synthetic
                 box.addItem(_("{name} (synthetic)").format(name=name) if synthetic else name, name)
             box.currentIndex = max(box.findData(chosen), 0)
 
-    def offer_phases(self, anatomy: Anatomy) -> None:
+    def scan_chosen(self, volume: Any, reading: Reading | None) -> None:
+        ui = self.ui
+        partner = reading.sources[1] if reading and len(reading.sources) > 1 else None
+        suggested = models.name_of(reading.stored.model) if reading else volume and volume.GetAttribute(SUGGESTED_MODEL)
+        with silently(ui.phaseBox, ui.modelBox):
+            ui.phaseBox.currentIndex = 0
+            if (index := ui.modelBox.findData(suggested)) >= 0:
+                ui.modelBox.currentIndex = index
+        ui.secondVolumeSelector.setCurrentNodeID(partner.GetID() if partner else "")
+        ui.externalSelector.setCurrentNodeID("")
+
+    def model_chosen(self, model: Model) -> None:
         """Only an anatomy with phases has a Phase box and a second volume."""
-        if anatomy is self._anatomy:
-            return
-        ui, self._anatomy = self._ui, anatomy
+        ui, anatomy = self.ui, model.description.anatomy
+        ui.externalTitle.visible = ui.externalSelector.visible = bool(model.description.external_kind)
         for widget in (ui.phaseTitle, ui.phaseBox, ui.secondVolumeTitle, ui.secondVolumeSelector):
             widget.visible = bool(anatomy.phases)
+        if anatomy is self._anatomy:
+            return
+        self._anatomy = anatomy
         with silently(ui.phaseBox):
             ui.phaseBox.clear()
             ui.phaseBox.addItem(_("Not stated"), "")
@@ -81,26 +112,28 @@ class Inputs:
         if anatomy.phases:
             ui.secondVolumeTitle.text = _("{phase} volume:").format(phase=anatomy.phases[1])
 
-    def reset(self, volume: Any, reading: Reading | None) -> None:
-        """What was said of one scan must not carry over to the next."""
-        ui, prediction = self._ui, reading and reading.stored.prediction
-        partner = reading.sources[1] if reading and len(reading.sources) > 1 else None
-        suggested = models.name_of(reading.stored.model) if reading else volume and volume.GetAttribute(SUGGESTED_MODEL)
-        with silently(ui.phaseBox, ui.modelBox):
-            ui.phaseBox.currentIndex = 0
-            ui.secondVolumeSelector.setCurrentNodeID(partner.GetID() if partner else "")
-            ui.heightBox.value = getattr(prediction, "height_cm", None) or 0
-            ui.weightBox.value = getattr(prediction, "weight_kg", None) or 0
-            if (index := ui.modelBox.findData(suggested)) >= 0:
-                ui.modelBox.currentIndex = index
-        ui.externalSelector.setCurrentNodeID("")
+    def show(self, reading: Reading | None) -> None:
+        box, phases = self.ui.phaseBox, [masks.prediction.phase for masks in reading.result.masks] if reading else []
+        box.enabled = len(phases) < 2
+        if phases:
+            with silently(box):
+                box.currentIndex = max(box.findData(phases[0]), 0) if len(phases) == 1 else 0
 
-    def follow(self, reading: Reading) -> None:
-        ui, cycle, phases = self._ui, reading.result.cycle, [masks.prediction.phase for masks in reading.result.masks]
-        with silently(ui.phaseBox):
-            ui.phaseBox.currentIndex = max(ui.phaseBox.findData(phases[0]), 0) if len(phases) == 1 else 0
-        if cycle and cycle is not self._framed:
-            self._framed = cycle
-            for box, frame in zip((ui.firstFrameBox, ui.secondFrameBox), cycle.frames.values(), strict=True):
-                box.maximum = len(cycle.classes)
-                box.value = frame
+    def close(self) -> None:
+        for selector in self._selectors:
+            selector.setMRMLScene(None)
+
+    def _state_phase(self, reading: Reading) -> None:
+        try:
+            reading.set_phase(self.phase)
+        finally:
+            self.panel.refresh()
+
+    def _open(self, path: str) -> None:
+        if path:
+            self.panel.choose(dialogs.choosing_a_stack(lambda series: self.logic.load(path, series)))
+
+    def _add_model(self, path: str) -> None:
+        if path:
+            self.list_models(self.logic.add_model(path))
+            self.panel.model_chosen()

@@ -13,8 +13,9 @@ from slicer.i18n import tr as _
 
 from ConformalSegApp.scene import style
 from ConformalSegApp.scene.arrays import fill, grid_of, grid_of_image, set_voxels, to_ras, voxels_of
+from ConformalSegApp.scene.outlines import smooth_surface
 from ConformalSegApp.scene.owned import SOURCE, OwnedNodes
-from ConformalSegApp.scene.segments import FROM_ESTIMATE, LABELMAP
+from ConformalSegApp.scene.segments import FROM_ESTIMATE, LABELMAP, SURFACE
 from ConformalSegLib.description import Description
 from ConformalSegLib.io.alignment import placed
 from ConformalSegLib.result import Masks, Result
@@ -37,6 +38,7 @@ class MaskNodes:
         self._nodes, self._model, self._grid, self._on_edit = nodes, model, grid, on_edit
         self._drawn: Frame | None = None
         self._arrays: dict[str, np.ndarray] = {}  # by segment ID
+        self._surfaces: dict[str, Any] = {}
         self._touched: set[str] = set()  # roles that something else has written to
         self._observers = slicer.util.VTKObservationMixin()
         self._drawing = False
@@ -121,6 +123,8 @@ class MaskNodes:
         node = self._nodes.give_away(role)
         node.SetName(slicer.mrmlScene.GenerateUniqueName(style.edited_name(node.GetName())))
         if role == SEGMENTATION:
+            node.GetDisplayNode().SetPreferredDisplayRepresentationName2D(LABELMAP)
+            node.RemoveClosedSurfaceRepresentation()
             for segment in map(node.GetSegmentation().GetSegment, node.GetSegmentation().GetSegmentIDs()):
                 segment.SetName(style.edited_name(segment.GetName()))
         elif node.IsA("vtkMRMLLabelMapVolumeNode") and node.GetDisplayNode():
@@ -147,7 +151,14 @@ class MaskNodes:
         suffix = _("masks") if result.applicable else _("estimate, NOT APPLICABLE")
         node = self._nodes.ensure(SEGMENTATION, "vtkMRMLSegmentationNode", suffix, self._set_up_segmentation)
         segmentation = node.GetSegmentation()
+        self._surfaces = {
+            key: self._surfaces[key]
+            if before.get(key) is voxels and key in self._surfaces
+            else smooth_surface(voxels, self._grid)
+            for key, voxels in self._arrays.items()
+        }
         with slicer.util.NodeModify(node):
+            segmentation.RemoveRepresentation(SURFACE)  # or Slicer would convert each new segment in its own way
             present = set(segmentation.GetSegmentIDs())
             for key in present - self._arrays.keys():
                 segmentation.RemoveSegment(key)
@@ -163,6 +174,9 @@ class MaskNodes:
                 image = segment.GetRepresentation(LABELMAP)
                 image.SetImageToWorldMatrix(to_ras(self._grid))
                 fill(image, voxels)
+            for key, surface in self._surfaces.items():
+                segmentation.GetSegment(key).AddRepresentation(SURFACE, surface)
+        node.GetDisplayNode().Modified()  # the views do not notice that a representation was filled in place
 
     def _add_segment(self, node: Any, key: str, title: str, structure: str) -> Any:
         image = slicer.vtkOrientedImageData()
@@ -183,6 +197,7 @@ class MaskNodes:
 
     def _set_up_segmentation(self, node: Any) -> None:
         self._set_up_geometry(node)
+        node.GetDisplayNode().SetPreferredDisplayRepresentationName2D(SURFACE)
         events = slicer.vtkSegmentation
         self._watch(SEGMENTATION, node, events.SourceRepresentationModified, events.SegmentAdded, events.SegmentRemoved)
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import slicer
 
-from ConformalSegApp.scene.scans import OUTPUT
+from ConformalSegApp.scene.scans import OUTPUT, title_of
 
 PREFIX = "ConformalSeg.Owns."
 SOURCE = "Source"  # the record's references to the scans that were measured
@@ -30,11 +30,11 @@ class OwnedNodes:
     def beside(cls, source: Any) -> "OwnedNodes":
         """A new folder with a new record, where the scan is."""
         folder = hierarchy().CreateFolderItem(
-            hierarchy().GetItemParent(item_of(source)), f"{source.GetName()} ConformalSeg"
+            hierarchy().GetItemParent(item_of(source)), f"{title_of(source)} ConformalSeg"
         )
         hierarchy().SetItemAttribute(folder, OUTPUT, "1")
-        record = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLTextNode", f"{source.GetName()} record")
-        record.SetAttribute("ConformalSeg.Name", source.GetName())
+        record = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLTextNode", f"{title_of(source)} record")
+        record.SetAttribute("ConformalSeg.Name", title_of(source))
         hierarchy().SetItemParent(item_of(record), folder)
         return cls(record)
 
@@ -85,13 +85,20 @@ class OwnedNodes:
             hierarchy().RemoveItem(self._folder, False, False)
 
 
+def _items() -> list[int]:
+    items: list[int] = []
+    hierarchy().GetItemChildren(hierarchy().GetSceneItemID(), items, True)
+    return items
+
+
 def remove_node(node: Any) -> None:
     """With its display and storage nodes, and its place in the hierarchy."""
     helpers = [node.GetStorageNode()] if node.IsA("vtkMRMLStorableNode") else []
     if node.IsA("vtkMRMLDisplayableNode"):
         helpers += [node.GetNthDisplayNode(index) for index in range(node.GetNumberOfDisplayNodes())]
+    item = hierarchy().GetItemByDataNode(node)
     for each in (node, *helpers):
         if each is not None and each.GetScene():
             slicer.mrmlScene.RemoveNode(each)
-    if item := hierarchy().GetItemByDataNode(node):  # the application removes it, unless it runs without its plugins
+    if item in _items():  # the application removes it, unless it runs without its plugins
         hierarchy().RemoveItem(item, False, False)

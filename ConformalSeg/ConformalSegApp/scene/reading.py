@@ -16,17 +16,19 @@ from ConformalSegApp.scene import storage, style, tables, views
 from ConformalSegApp.scene.heat_map import HeatMap
 from ConformalSegApp.scene.masks import Frame, MaskNodes
 from ConformalSegApp.scene.owned import SOURCE, OwnedNodes
-from ConformalSegApp.scene.scans import browser_of
+from ConformalSegApp.scene.scans import browser_of, change_stamp, holder_of, world_grid
 from ConformalSegLib.anatomy import phase_named
 from ConformalSegLib.anatomy.centiles import NormalRange
-from ConformalSegLib.basics.files import replacing
+from ConformalSegLib.basics.outputs import write_sealed
 from ConformalSegLib.errors import InputError, choose
 from ConformalSegLib.inference import cine
 from ConformalSegLib.io.results import write_result
-from ConformalSegLib.prediction import CinePrediction
+from ConformalSegLib.model import Model
+from ConformalSegLib.prediction import CinePrediction, Prediction
+from ConformalSegLib.result import Result
 
 CONTROLS = "ConformalSeg.Controls"
-SURFACE_DELAY_MS = 250  # surfaces are slow to build, so they wait for a slider to rest
+SCAN_CHANGED = "The scan has changed since it was measured. Click Apply to measure it again."
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,10 @@ class Controls:
     surfaces: bool = False
     frame: int = 1  # of a cine; or 1 or 2, of a pair
     normal: NormalRange | None = None
+    same_site: bool = False
+
+    def bounds(self, model: Model, prediction: Prediction | CinePrediction) -> Result:
+        return model.bounds(prediction, self.confidence, self.leniency, self.normal, same_site=self.same_site)
 
     @classmethod
     def from_json(cls, text: str) -> "Controls":
@@ -50,34 +56,32 @@ class Reading:
 
     def __init__(self, nodes: OwnedNodes, stored: storage.Stored, controls: Controls) -> None:
         self.nodes, self.stored, self.controls = nodes, stored, controls
-        self.result = stored.model.bounds(stored.prediction, controls.confidence, controls.leniency, controls.normal)
+        self.result = controls.bounds(stored.model, stored.prediction)
         self.masks = MaskNodes(nodes, stored.model.description, stored.grid, lambda: self._edit_timer.start(0))
         self.on_change: Callable[[], None] = lambda: None
         self._heat_map = HeatMap(nodes, stored.grid, stored.prediction.volumes[0])
-        self._edit_timer, self._surface_timer = single_shot(self._edited), single_shot(self._build_surfaces)
+        self._edit_timer = single_shot(self._edited)
+        self._stamp: object = None  # of the sources, when they were last compared with what was measured
+        self._matches = True
+        self._tabled: tuple[object, bool] | None = None
         self._observers = slicer.util.VTKObservationMixin()
-        if source := self.source:
-            # A cine's proxy is modified at every frame, which changes nothing that was measured.
-            changes = () if stored.cycle else (vtk.vtkCommand.ModifiedEvent, source.ImageDataModifiedEvent)
-            for event in (source.TransformModifiedEvent, *changes):
+        for source in filter(None, self.sources):
+            for event in (source.TransformModifiedEvent, vtk.vtkCommand.ModifiedEvent, source.ImageDataModifiedEvent):
                 self._observers.addObserver(source, event, self._source_changed)
-            if stored.cycle and (browser := browser_of(source)):
-                self._observers.addObserver(browser, vtk.vtkCommand.ModifiedEvent, self._frame_changed)
+        if browser := self._browser:
+            self._observers.addObserver(browser, vtk.vtkCommand.ModifiedEvent, self._frame_changed)
+            self._observers.addObserver(holder_of(self.source), vtk.vtkCommand.ModifiedEvent, self._source_changed)
 
     @classmethod
-    def create(cls, sources: list[Any], stored: storage.Stored, confidence: float, leniency: float) -> "Reading":
-        nodes, about = OwnedNodes.beside(sources[0]), stored.model.description
+    def create(cls, sources: list[Any], stored: storage.Stored, controls: Controls) -> "Reading":
+        nodes = OwnedNodes.beside(sources[0])
         for source in sources:
             nodes.record.AddNodeReferenceID(SOURCE, source.GetID())
         storage.write_record(nodes, stored)
         storage.write_arrays(nodes, stored)
-        frame, structure = stored.frames[0], about.anatomy.main_structure(about.structure_names)
-        reading = cls(nodes, stored, Controls(confidence, leniency, structure, frame=frame))
+        reading = cls(nodes, stored, controls)
         reading._draw()
-        reading._play(frame)
-        if stored.cycle:
-            slicer.modules.plots.logic().ShowChartInLayout(tables.draw_curve(nodes, reading.result))
-        views.face(sources[0], reading.result.masks[0].prediction.grid, reading.frame.classes)
+        reading.show_frame(controls.frame)
         return reading
 
     @classmethod
@@ -95,7 +99,6 @@ class Reading:
         self._observers.removeObservers()
         self.masks.close()
         self._edit_timer.stop()
-        self._surface_timer.stop()
 
     def remove(self) -> None:
         """Delete the nodes, but for those that the user has edited."""
@@ -124,7 +127,16 @@ class Reading:
 
     @property
     def table(self) -> Any:
+        self._draw_tables()
         return self.nodes.get("table")
+
+    @property
+    def is_playing(self) -> bool:
+        return bool(self._browser and self._browser.GetPlaybackActive())
+
+    @property
+    def _browser(self) -> Any:
+        return browser_of(self.source) if self.stored.cycle and self.source else None
 
     @property
     def frame(self) -> Frame:
@@ -149,10 +161,28 @@ class Reading:
 
     def is_current(self) -> bool:
         """Whether the scan still has the voxels and the scale that were measured."""
-        return None not in self.sources and self.stored.matches(self.sources)
+        if None in self.sources:
+            return False
+        if (stamp := [change_stamp(source) for source in self.sources]) != self._stamp:
+            self._stamp, self._matches = stamp, self.stored.matches(self.sources)
+        return self._matches
+
+    def require_current(self) -> None:
+        """Compare anew, as voxels can be changed through NumPy without any event."""
+        self._stamp = None
+        if not self.is_current():
+            self._edit_timer.start(0)
+            raise InputError(_(SCAN_CHANGED))
+
+    def describe(self, **facts: Any) -> None:
+        """Change what is known of the patient."""
+        prediction, scans = self.stored.prediction, [replace(scan, **facts) for scan in self.stored.scans]
+        if isinstance(prediction, CinePrediction):
+            prediction = replace(prediction, height_cm=scans[0].height_cm, weight_kg=scans[0].weight_kg)
+        self._set(self.controls, replace(self.stored, prediction=prediction, scans=scans))
 
     def update(self, **changes: Any) -> None:
-        """Change `confidence`, `leniency`, `structure`, `heat_map`, `surfaces` or the `normal` range."""
+        """Change `confidence`, `leniency`, `same_site`, `structure`, `heat_map`, `surfaces` or the `normal` range."""
         self._set(replace(self.controls, **changes), self.stored)
 
     def set_phase(self, phase: str | None) -> None:
@@ -177,21 +207,42 @@ class Reading:
         self._hide_edits()
         self.masks.segmentation.SetDisplayVisibility(True)
         self._set_layers()
+        if chart := self.nodes.get("chart"):
+            slicer.modules.plots.logic().ShowChartInLayout(chart)
 
     def hide(self) -> None:
         if self.masks.segmentation:
             self.masks.segmentation.SetDisplayVisibility(False)
         views.take_off("Foreground", self.uncertainty)
+        views.take_chart_off(self.nodes.get("chart"))
+
+    def face(self) -> None:
+        """Turn the views to the structures."""
+        views.face(world_grid(self.masks.label_map()), self.frame.classes)
+
+    def play(self, playing: bool = True) -> None:
+        if browser := self._browser:
+            browser.SetPlaybackActive(playing)
 
     def show_phase(self, phase: str) -> None:
-        self._play(self.stored.frames[self.result.model.anatomy.phases.index(phase)])
+        self.show_volume(self.result.model.anatomy.phases.index(phase))
+
+    def show_volume(self, place: int) -> None:
+        """Show one of the volumes that have bounds, by its place in `result.masks`."""
+        self.show_frame(self.stored.frames[place])
+
+    def show_frame(self, number: int) -> None:
+        if browser := self._browser:
+            browser.SetPlaybackActive(False)
+            browser.SetSelectedItemNumber(number - 1)
+        self._go_to(number)
 
     def next_uncertain_slice(self) -> int:
         """Go to the slice with the next most summed variance, and return its number, from 1."""
         if self.result.quality is None:
             raise InputError(_("A label map from another tool has no uncertainty to go by."))
         if self.frame.masks is None:
-            self._play(self.stored.frames[0])
+            self.show_volume(0)
         return self._heat_map.next_slice()
 
     def copy_for_editing(self) -> Any:
@@ -200,33 +251,25 @@ class Reading:
         self.hide()
         return self.masks.copy_for_editing()
 
-    @property
-    def title(self) -> str:
-        return self.nodes.name("").strip()
-
     def save_report(self, path: str | os.PathLike[str]) -> None:
         from ConformalSegLib.reports.report import report_html
 
-        with replacing(Path(path)) as temporary:
-            temporary.write_text(report_html(self.result, self.stored.scans, self.title), "utf-8")
+        self.require_current()
+        write_sealed(Path(path), report_html(self.result, self.stored.scans, "").encode(), "report")
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """The files that `conformalseg predict` writes."""
-        write_result(self.result, folder, *self.stored.scans, title=self.title)
+        self.require_current()
+        write_result(self.result, folder, *self.stored.scans)
 
     def _set(self, controls: Controls, stored: storage.Stored) -> None:
         choose(dict.fromkeys(stored.model.description.structure_names), controls.structure, "structure")
-        self.result = stored.model.bounds(stored.prediction, controls.confidence, controls.leniency, controls.normal)
+        self.result = controls.bounds(stored.model, stored.prediction)
         if stored is not self.stored:
             storage.write_record(self.nodes, stored)
         self.controls, self.stored = controls, stored
         self._draw()
         self.on_change()
-
-    def _play(self, number: int) -> None:
-        if self.stored.cycle and self.source and (browser := browser_of(self.source)):
-            browser.SetSelectedItemNumber(number - 1)
-        self._go_to(number)
 
     def _frame_changed(self, browser: Any, _event: Any) -> None:
         assert self.stored.cycle is not None
@@ -234,6 +277,7 @@ class Reading:
             self.stored.cycle.classes
         ):
             self._go_to(browser.GetSelectedItemNumber() + 1)
+            self._edit_timer.start(0)  # it may also have started or stopped
 
     def _go_to(self, number: int) -> None:
         if number != self.controls.frame:
@@ -244,13 +288,14 @@ class Reading:
     def _draw(self) -> None:
         frame, result = self.frame, self.result
         visible = self.masks.draw(frame, result)
-        style.style_segments(self.masks.segmentation, self.controls.structure, result.applicable)
+        style.style_segments(
+            self.masks.segmentation, self.controls.structure, result.applicable, self.controls.surfaces
+        )
         if result.quality is not None:
             self._heat_map.draw(frame.masks.prediction.uncertainty if frame.masks else None)
-        tables.draw_intervals(self.nodes, result)
+        self._draw_tables()
         self.nodes.record.SetAttribute(CONTROLS, json.dumps(asdict(self.controls)))
         self._follow()
-        self._surface_timer.start(SURFACE_DELAY_MS)
         if visible:
             self._set_layers()
 
@@ -267,13 +312,16 @@ class Reading:
             if node.IsA("vtkMRMLSegmentationNode"):
                 node.SetDisplayVisibility(False)
 
-    def _build_surfaces(self) -> None:
-        if node := self.masks.segmentation:
-            (
-                node.CreateClosedSurfaceRepresentation
-                if self.controls.surfaces
-                else node.RemoveClosedSurfaceRepresentation
-            )()
+    def _draw_tables(self) -> None:
+        state = self.result, self.is_current()
+        if state == self._tabled and self.nodes.get("table"):
+            return
+        self._tabled = state
+        tables.draw_intervals(self.nodes, self.result)
+        if self.result.cycle:
+            tables.draw_curve(self.nodes, self.result)
+        if not self.is_current():
+            tables.withdraw(self.nodes)
 
     def _follow(self) -> None:
         if source := self.source:
@@ -289,4 +337,5 @@ class Reading:
 
     def _edited(self) -> None:
         self.masks.release_edits()
+        self._draw_tables()
         self.on_change()

@@ -3,15 +3,23 @@
 import functools
 import logging
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import slicer
 import vtk
 
 from ConformalSegApp.runtime.timers import single_shot
-from ConformalSegApp.scene.reading import CONTROLS, Reading
+from ConformalSegApp.scene import views
+from ConformalSegApp.scene.reading import CONTROLS, Controls, Reading
 from ConformalSegApp.scene.scans import OUTPUT
+from ConformalSegApp.scene.storage import Stored
 from ConformalSegLib.errors import InputError
+from ConformalSegLib.inference import cine
+from ConformalSegLib.prediction import CinePrediction
+
+LAST = -10.0  # an observer's priority: Slicer's own finish opening a scene first
+SCAN_CLASSES = ("vtkMRMLScalarVolumeNode", "vtkMRMLMultiVolumeNode")
 
 
 class Readings:
@@ -20,9 +28,10 @@ class Readings:
         self._alive: list[Reading] = []
         self._red: Any = None
         self._background: str | None = None
-        self._view_timer = single_shot(self._background_changed)
+        self._faced: Any = None  # the scan that the views were last turned to, while it is on view
+        self._view_timer = single_shot(self._follow_background)
         scene = slicer.mrmlScene
-        scene.AddObserver(scene.EndImportEvent, self._restore)
+        scene.AddObserver(scene.EndImportEvent, self._restore, LAST)
         scene.AddObserver(scene.StartCloseEvent, lambda *_arguments: self._forget(self._alive))
         scene.AddObserver(scene.NodeRemovedEvent, self._node_removed)
         self._restore()
@@ -30,9 +39,25 @@ class Readings:
     def of(self, volume: Any) -> Reading | None:
         return next((reading for reading in self._alive if volume and reading.source is volume), None)
 
-    def add(self, reading: Reading) -> None:
-        reading.on_change = self._changed
-        self._alive.append(reading)
+    def replace(self, sources: list[Any], stored: Stored, theirs: list[Any], **levels: Any) -> Reading:
+        """Show a new result in place of the scan's earlier one, whose other `Controls` than `levels` it keeps.
+
+        `theirs` are the user's masks, which must not be on view beside its guarantee.
+        """
+        about = stored.model.description
+        controls = Controls(**levels, structure=about.anatomy.main_structure(about.structure_names))
+        if earlier := self.of(sources[0]):
+            earlier.masks.release_edits()
+            theirs = [*earlier.masks.edits(), *theirs]
+            if earlier.result.model.structure_names == about.structure_names:
+                controls = replace(earlier.controls, **levels)
+                stored = _keeping_confirmation(earlier, stored)
+            self.remove(sources[0])
+        reading = Reading.create(sources, stored, replace(controls, frame=stored.frames[0]))
+        reading.masks.remember(theirs)
+        self._add(reading)
+        self.show_only(reading)
+        return reading
 
     def show_only(self, shown: Reading | None) -> None:
         """One scan's masks must never lie over another scan."""
@@ -40,13 +65,25 @@ class Readings:
             if reading is not shown:
                 reading.hide()
         if shown:
-            shown.show()
+            self._show(shown)
         self._changed()
 
+    def put_on_view(self, volume: Any) -> None:
+        """With its result, if it has one."""
+        if volume is not self.volume_on_view():
+            slicer.util.setSliceViewerLayers(background=volume)
+        self._follow_background()
+
+    def is_on_view(self, reading: Reading) -> bool:
+        """Whether the Red view shows its scan, or one of its own volumes."""
+        background = self._background_node()
+        own = [*reading.sources, *map(reading.nodes.get, reading.nodes.roles())]
+        return self._red is None or (background is not None and background in own)
+
     def volume_on_view(self) -> Any:
-        """The scan behind the Red view; for the second volume of a pair on view, its first."""
-        volume = slicer.mrmlScene.GetNodeByID(self._red.GetBackgroundVolumeID() or "") if self._red else None
-        if volume is None or volume.GetClassName() != "vtkMRMLScalarVolumeNode" or volume.GetAttribute(OUTPUT):
+        """The scan behind the Red view, if the panel can offer it; for the second volume of a pair, its first."""
+        volume = self._background_node()
+        if volume is None or volume.GetClassName() not in SCAN_CLASSES or volume.GetAttribute(OUTPUT):
             return None
         return next((each.source for each in self._alive if each.is_shown and volume in each.sources), volume)
 
@@ -55,6 +92,20 @@ class Readings:
             self._alive.remove(reading)
             reading.remove()
             self._changed()
+
+    def _add(self, reading: Reading) -> None:
+        reading.on_change = self._changed
+        self._alive.append(reading)
+
+    def _show(self, reading: Reading) -> None:
+        reading.show()
+        if self._faced is not reading.source:
+            self._faced = reading.source
+            reading.face()
+
+    def _background_node(self) -> Any:
+        self._watch_view()
+        return slicer.mrmlScene.GetNodeByID(self._red.GetBackgroundVolumeID() or "") if self._red else None
 
     def _watch_view(self) -> None:
         """Segmentations are drawn over whatever scan a view shows, so a result comes and goes with its own."""
@@ -68,15 +119,18 @@ class Readings:
         if red.GetBackgroundVolumeID() != self._background:
             self._background = red.GetBackgroundVolumeID()
             self._view_timer.start(0)
+            if (faced := self.of(self._faced)) and not self.is_on_view(faced):
+                self._faced = None
 
-    def _background_changed(self) -> None:
-        if volume := self.volume_on_view():
-            for reading in self._alive:
-                if volume not in reading.sources:
-                    reading.hide()
-                elif reading.source is volume and not reading.is_shown and not reading.shows_edits:
-                    reading.show()
-            self._changed()
+    def _follow_background(self) -> None:
+        views.refresh()
+        for reading in self._alive:
+            if not self.is_on_view(reading):
+                reading.hide()
+        current = self.of(self.volume_on_view())
+        if current and not current.shows_edits and not (current.is_shown and self._faced is current.source):
+            self._show(current)
+        self._changed()
 
     def _changed(self) -> None:
         self._watch_view()
@@ -98,10 +152,21 @@ class Readings:
         for record in slicer.util.getNodesByClass("vtkMRMLTextNode"):
             if record.GetAttribute(CONTROLS) and record not in known:
                 try:
-                    self.add(Reading.restore(record))
+                    self._add(Reading.restore(record))
                 except InputError as error:
                     logging.error("%s Its masks and tables are kept as they were saved.", error)
+        self._faced = next((each.source for each in self._alive if each.is_shown), None)  # a scene has its own views
+        self._view_timer.start(0)
         self._changed()
+
+
+def _keeping_confirmation(earlier: Reading, stored: Stored) -> Stored:
+    """Frames that the user has confirmed stay so, if they are the same frames of the same cine."""
+    cycle, prediction = earlier.stored.cycle, stored.prediction
+    if cycle and cycle.confirmed and earlier.is_current() and earlier.stored.frames == stored.frames:
+        assert isinstance(prediction, CinePrediction)
+        return replace(stored, prediction=cine.confirmed(prediction))
+    return stored
 
 
 @functools.cache

@@ -1,6 +1,8 @@
 """Volume nodes as the library's scans, and files as nodes."""
 
+import json
 import os
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -9,14 +11,19 @@ import slicer
 import vtk
 from slicer.i18n import tr as _
 
+from ConformalSegApp.scene import views
 from ConformalSegApp.scene.arrays import LPS_RAS, frames_of, grid_of, set_frames, set_voxels, voxels_of
-from ConformalSegLib.errors import InputError
+from ConformalSegLib.errors import InputError, choose
 from ConformalSegLib.io.scans import read_scan
 from ConformalSegLib.io.suffixes import image_stem, image_suffix
-from ConformalSegLib.scan import BODY_LIMITS, Grid, Scan, check_size
+from ConformalSegLib.scan import Acquisition, Grid, Scan, check_patient, check_size
 
 OUTPUT = "ConformalSeg.Output"  # an attribute of every node that a result owns
 SUGGESTED_MODEL, DICOM_FOLDER = "ConformalSeg.Model", "ConformalSeg.DicomFolder"
+
+# What a file says of a scan beyond its voxels. Each is kept as JSON, in an attribute "ConformalSeg.<name>".
+TYPED_FACTS = ("height_cm", "weight_kg", "sex", "age_years")  # the user may give these
+FACTS = (*TYPED_FACTS, "heart_rate_bpm", "study_date", "acquisition", "notes", "faults")
 
 _SOUND_FILES: set[str] = set()
 
@@ -24,6 +31,12 @@ _SOUND_FILES: set[str] = set()
 def browser_of(volume: Any) -> Any:
     """The sequence browser that plays this volume as a cine, if any."""
     return slicer.modules.sequences.logic().GetFirstBrowserNodeForProxyNode(volume)
+
+
+def offer_play_controls(volume: Any) -> None:
+    """Slicer's toolbar plays one browser: let it be this cine's."""
+    if browser := browser_of(volume):
+        slicer.modules.sequences.showSequenceBrowser(browser)
 
 
 def shown_volume(node: Any) -> Any:
@@ -37,6 +50,7 @@ def shown_volume(node: Any) -> Any:
     browser = slicer.modules.sequences.logic().GetFirstBrowserNodeForSequenceNode(node)
     if browser is None:
         browser = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSequenceBrowserNode", node.GetName())
+        browser.SetPlaybackRateFps(node.GetNumberOfDataNodes())  # about a beat a second
         browser.SetAndObserveMasterSequenceNodeID(node.GetID())
         slicer.modules.sequences.logic().UpdateProxyNodesFromSequences(browser)
     return browser.GetProxyNode(node)
@@ -55,6 +69,11 @@ def world_grid(volume: Any) -> Grid:
     return Grid(grid.shape, LPS_RAS @ slicer.util.arrayFromVTKMatrix(matrix) @ LPS_RAS @ grid.affine)
 
 
+def title_of(volume: Any) -> str:
+    """A proxy's own name may change with every frame."""
+    return holder_of(volume).GetName()
+
+
 def frame_nodes(volume: Any) -> list[Any]:
     browser = browser_of(volume)
     return frames_of(browser.GetSequenceNode(volume)) if browser else [volume]
@@ -62,9 +81,12 @@ def frame_nodes(volume: Any) -> list[Any]:
 
 def scan_of(volume: Any) -> Scan:
     """A copy, since the user can go on working while it is segmented."""
-    name, frames = volume.GetName(), frame_nodes(volume)
+    name, frames = title_of(volume), frame_nodes(volume)
     if volume.GetAttribute(OUTPUT):
         raise InputError(_("{name} is a result of ConformalSeg. Choose the MR scan.").format(name=name))
+    if volume.IsA("vtkMRMLMultiVolumeNode"):
+        text = _("{name} is a MultiVolume whose files are not in the DICOM database. Import them, or open them here.")
+        raise InputError(text.format(name=name))
     for frame in (volume, *frames):
         image = frame.GetImageData() if frame.GetClassName() == "vtkMRMLScalarVolumeNode" else None
         if image is None or image.GetNumberOfScalarComponents() != 1 or not image.GetNumberOfPoints():
@@ -81,18 +103,58 @@ def scan_of(volume: Any) -> Scan:
     check_size((len(frames), *grid.shape), name)
     _check_file(volume)
 
-    holder, times_ms = _holder(volume), None
+    holder, times_ms = holder_of(volume), None
     if holder is not volume and holder.GetIndexUnit() == "ms" and holder.GetIndexType() == holder.NumericIndex:
         times_ms = tuple(float(holder.GetNthIndexValue(number)) for number in range(len(frames)))
-    height_cm, weight_kg = (float(holder.GetAttribute(f"ConformalSeg.{key}") or 0) or None for key in BODY_LIMITS)
-    return Scan(
-        np.stack([voxels_of(frame.GetImageData()) for frame in frames]),
-        world_grid(volume),
-        name,
-        times_ms,
-        height_cm,
-        weight_kg,
-    )
+    voxels = np.stack([voxels_of(frame.GetImageData()) for frame in frames])
+    return Scan(voxels, world_grid(volume), name, times_ms, **facts_of(volume))
+
+
+def change_stamp(volume: Any) -> object:
+    """It stays the same while the scan does, even as a cine plays."""
+    parent, images = volume.GetParentTransformNode(), [frame.GetImageData() for frame in frame_nodes(volume)]
+    geometry = grid_of(volume).affine.tolist() if volume.GetImageData() else None
+    return geometry, parent and parent.GetTransformToWorldMTime(), [image and image.GetMTime() for image in images]
+
+
+def frame_sums(volume: Any) -> list[float]:
+    """They tell whether a frame has changed, in whatever order its voxels are stored."""
+    return [float(voxels_of(frame.GetImageData()).sum(dtype=float)) for frame in frame_nodes(volume)]
+
+
+def facts_of(volume: Any) -> dict[str, Any]:
+    """Those of `FACTS` that are known, as arguments of a Scan."""
+    holder = holder_of(volume)
+    texts = {name: holder.GetAttribute(f"ConformalSeg.{name}") for name in FACTS}
+    return facts_from_json({name: json.loads(text) for name, text in texts.items() if text})
+
+
+def facts_from_json(facts: dict[str, Any]) -> dict[str, Any]:
+    sentences = {name: tuple(value) for name, value in facts.items() if isinstance(value, list)}
+    return facts | sentences | {"acquisition": Acquisition(**facts.get("acquisition", {}))}
+
+
+def facts_json(scan: Scan) -> dict[str, Any]:
+    return {name: getattr(scan, name) for name in FACTS} | {"acquisition": asdict(scan.acquisition)}
+
+
+def keep_facts(volume: Any, scan: Scan) -> None:
+    _write_facts(volume, facts_json(scan))
+
+
+def set_facts(volume: Any, **typed: Any) -> None:
+    """Of `TYPED_FACTS`. What a Scan would refuse is refused here."""
+    for name in typed:
+        choose(dict.fromkeys(TYPED_FACTS), name, "fact")
+    check_patient(**typed)
+    _write_facts(volume, typed)
+
+
+def _write_facts(volume: Any, facts: dict[str, Any]) -> None:
+    holder = holder_of(volume)
+    with slicer.util.NodeModify(holder):
+        for name, value in facts.items():
+            holder.SetAttribute(f"ConformalSeg.{name}", None if value is None else json.dumps(value))
 
 
 def _check_file(volume: Any) -> None:
@@ -115,17 +177,17 @@ def load(path: str | os.PathLike[str], series: int | None = None) -> Any:
     scan = read_scan(path, series)
     volume = add_scan(scan, image_stem(Path(path)))
     if scan.dicom_files:
-        _holder(volume).SetAttribute(DICOM_FOLDER, str(Path(path).absolute()))
+        holder_of(volume).SetAttribute(DICOM_FOLDER, str(Path(path).absolute()))
     return volume
 
 
 def dicom_folder(volume: Any) -> str | None:
     """Where a volume that was opened here came from."""
-    folder = volume and _holder(volume).GetAttribute(DICOM_FOLDER)
+    folder = volume and holder_of(volume).GetAttribute(DICOM_FOLDER)
     return folder if folder and Path(folder).exists() else None
 
 
-def _holder(volume: Any) -> Any:
+def holder_of(volume: Any) -> Any:
     """The node that keeps a scan's attributes: a proxy's are overwritten at every frame."""
     browser = browser_of(volume)
     return browser.GetSequenceNode(volume) if browser else volume
@@ -149,13 +211,13 @@ def add_scan(scan: Scan, name: str, model: str = "") -> Any:
         set_frames(holder, list(voxels), grid, slicer.vtkMRMLScalarVolumeNode, times)
     else:
         holder = set_voxels(slicer.vtkMRMLScalarVolumeNode(), voxels, grid)
-    for key in BODY_LIMITS:
-        if value := getattr(scan, key):
-            holder.SetAttribute(f"ConformalSeg.{key}", str(value))
     holder.SetAttribute(SUGGESTED_MODEL, model or None)
     holder.SetName(scene.GenerateUniqueName(name))
     volume = shown_volume(scene.AddNode(holder))
+    keep_facts(volume, scan)
+    offer_play_controls(volume)
     volume.CreateDefaultDisplayNodes()
     slicer.util.setSliceViewerLayers(background=volume, foreground=None, label=None)
+    views.turn_to(grid)
     slicer.app.applicationLogic().FitSliceToAll()
     return volume

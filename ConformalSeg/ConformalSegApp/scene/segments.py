@@ -10,7 +10,7 @@ from slicer.i18n import tr as _
 from ConformalSegLib.anatomy.structures import Structure, plain_name
 from ConformalSegLib.errors import InputError
 
-LABELMAP = "Binary labelmap"
+LABELMAP, SURFACE = "Binary labelmap", "Closed surface"
 FROM_ESTIMATE = "ConformalSeg.FromEstimate"  # a tag of each segment that began as a model's estimate
 
 

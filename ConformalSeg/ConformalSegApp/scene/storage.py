@@ -10,9 +10,8 @@ import slicer
 
 from ConformalSegApp.scene.arrays import frames_of, grid_of, set_frames, voxels_of
 from ConformalSegApp.scene.owned import OwnedNodes
-from ConformalSegApp.scene.scans import frame_nodes, world_grid
+from ConformalSegApp.scene.scans import facts_from_json, facts_json, frame_nodes, frame_sums, world_grid
 from ConformalSegLib.basics.files import parsing
-from ConformalSegLib.errors import InputError
 from ConformalSegLib.io.alignment import placed
 from ConformalSegLib.io.migrations import SCENE_FORMAT, current_scene_record
 from ConformalSegLib.io.model_files import calibration_json, description_json, model_from_json
@@ -27,6 +26,7 @@ class Stored:
     prediction: Prediction | CinePrediction
     scans: list[Scan]  # one for each of the prediction's volumes
     grid: Grid  # of the nodes; the prediction's own includes their parent transform
+    frame_sums: list[float] | None = None  # of a cine, whose other frames are not kept
 
     @property
     def cycle(self) -> Cycle | None:
@@ -42,9 +42,11 @@ class Stored:
         volumes = [frame for source in sources for frame in frame_nodes(source)]
         try:
             voxel_ml = world_grid(sources[0]).voxel_ml
+            if self.frame_sums and not np.allclose(frame_sums(sources[0]), self.frame_sums, rtol=1e-9):
+                return False
             volumes = [volumes[number - 1] for number in self.frames]
             now = [placed(voxels_of(each.GetImageData()), grid_of(each), self.grid) for each in volumes]
-        except (InputError, IndexError, AttributeError):
+        except (ValueError, IndexError, AttributeError):
             return False
         return bool(np.isclose(voxel_ml, self.prediction.volumes[0].grid.voxel_ml, rtol=1e-4)) and all(
             voxels is not None and np.array_equal(voxels.astype(np.float32), scan.voxels.astype(np.float32))
@@ -76,6 +78,8 @@ def write_record(nodes: OwnedNodes, stored: Stored) -> None:
         "shape": stored.grid.shape,
         "affine": stored.grid.affine.tolist(),
         "world_affine": prediction.volumes[0].grid.affine.tolist(),
+        "facts": facts_json(stored.scans[0]),
+        "frame_sums": stored.frame_sums,
         "volumes": [each.summary() for each in prediction.volumes],
         "cycle": cycle and {"frames": cycle.frames, "chosen_by": cycle.chosen_by, "times_ms": cycle.times_ms},
     }
@@ -105,7 +109,7 @@ def read(nodes: OwnedNodes) -> Stored:
             Prediction.assemble(summary, world, estimate, arrays[2:], arrays[1])
             for summary, estimate, arrays in zip(content["volumes"], classes, scores, strict=True)
         ]
-        scans = [Scan(arrays[0], world, source) for arrays in scores]
+        scans = [Scan(arrays[0], world, source, **facts_from_json(content["facts"])) for arrays in scores]
         if len(volumes) == 1:
             return Stored(model, volumes[0], scans, grid)
         return Stored(
@@ -113,6 +117,7 @@ def read(nodes: OwnedNodes) -> Stored:
             CinePrediction(tuple(volumes), cycle, content["height_cm"], content["weight_kg"]),
             scans,
             grid,
+            content["frame_sums"],
         )
 
 

@@ -50,10 +50,11 @@ def structure_colour(index: int) -> list[float]:
     return _unit(palette.colour_of(index))
 
 
-def style_segments(node: Any, chosen: str, applicable: bool) -> None:
+def style_segments(node: Any, chosen: str, applicable: bool, in_3d: bool) -> None:
     """The chosen structure shows its three masks; the others, a faint estimate."""
     display, segmentation = node.GetDisplayNode(), node.GetSegmentation()
     with slicer.util.NodeModify(display):
+        display.SetVisibility3D(in_3d)
         display.SetOpacity2DFill(1)
         display.SetSliceIntersectionThickness(2)
         for key in segmentation.GetSegmentIDs():

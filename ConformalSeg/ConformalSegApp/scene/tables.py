@@ -40,6 +40,7 @@ def draw_intervals(nodes: OwnedNodes, result: Result) -> None:
         | {
             "confidence": result.confidence if result.applicable else None,
             "bounds": wording.bounds_kind(result),
+            "basis": result.basis,
             "status": status,
             "model": result.model.title,
         }
@@ -48,8 +49,20 @@ def draw_intervals(nodes: OwnedNodes, result: Result) -> None:
     fill_table(nodes.ensure("table", "vtkMRMLTableNode", _("intervals")), rows)
 
 
-def draw_curve(nodes: OwnedNodes, result: Result) -> Any:
-    """Returns the chart."""
+def withdraw(nodes: OwnedNodes) -> None:
+    """Empty the tables of a scan that has changed."""
+    for node in filter(None, map(nodes.get, ("table", "curve"))):
+        table = node.GetTable()
+        for column in map(table.GetColumn, range(table.GetNumberOfColumns())):
+            if column.IsNumeric():
+                column.Fill(math.nan)
+            elif column.GetName() == "status":
+                for row in range(column.GetNumberOfValues()):
+                    column.SetValue(row, "SCAN CHANGED")
+        table.Modified()
+
+
+def draw_curve(nodes: OwnedNodes, result: Result) -> None:
     cycle, names = result.cycle, result.model.structure_names
     assert cycle is not None
     times, phases = cycle.times_ms, {frame: phase for phase, frame in cycle.frames.items()}
@@ -67,10 +80,10 @@ def draw_curve(nodes: OwnedNodes, result: Result) -> Any:
     chart.RemoveAllPlotSeriesNodeIDs()
     for index, name in enumerate(names):
         series = nodes.ensure(f"series.{name}", "vtkMRMLPlotSeriesNode", name)
+        series.SetName(name)  # for the legend
         series.SetAndObserveTableNodeID(table.GetID())
         series.SetPlotType(series.PlotTypeScatter)
         series.SetXColumnName("time_ms" if times else "frame")
         series.SetYColumnName(f"{name}_ml")
         series.SetColor(style.structure_colour(index))
         chart.AddAndObservePlotSeriesNodeID(series.GetID())
-    return chart

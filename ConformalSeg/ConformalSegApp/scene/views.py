@@ -1,5 +1,6 @@
 """Turning and moving the slice views."""
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -8,32 +9,64 @@ import slicer
 from ConformalSegApp.scene.arrays import LPS_RAS
 from ConformalSegLib.scan import Grid
 
-PRESETS = ("Sagittal", "Coronal", "Axial")  # by the axis of their normal
 VIEWS = ("Red", "Green", "Yellow")
+# What points right and up, in RAS, in Slicer's axial, sagittal and coronal views: the radiological convention.
+STANDARD_AXES = np.array([[(-1, 0, 0), (0, 1, 0)], [(0, -1, 0), (0, 0, 1)], [(-1, 0, 0), (0, 0, 1)]])
 
 
 def _point_ras(grid: Grid, index: Any) -> np.ndarray:
     return (LPS_RAS @ grid.affine @ [*index[::-1], 1])[:3]
 
 
-def face(volume: Any, grid: Grid, classes: np.ndarray) -> None:
-    """Show the acquisition plane in the Red view and the other two across it, close around the structures."""
-    nearest = int(np.abs(grid.direction[:, 2 - grid.slice_axis]).argmax())
-    presets = [PRESETS[nearest], *(preset for preset in reversed(PRESETS) if preset != PRESETS[nearest])]
+def _plane_across(grid: Grid, axis: int) -> np.ndarray:
+    """A view's right, up and normal as columns: along the grid, across this array axis, and nearest a standard view."""
+    directions = (LPS_RAS[:3, :3] @ grid.direction).T[::-1]
+    first, second = np.delete(directions, axis, 0)
+    standard = max(STANDARD_AXES, key=lambda axes: abs(np.cross(*axes) @ directions[axis]))
+    turns = [
+        (right_sign * right, up_sign * up)
+        for right, up in ((first, second), (second, first))
+        for right_sign, up_sign in itertools.product((1, -1), repeat=2)
+    ]
+    right, up = max(turns, key=lambda turn: np.sum(turn * standard))
+    return np.column_stack([right, up, np.cross(right, up)])
+
+
+def _slice_nodes() -> list[Any]:
+    return [slicer.mrmlScene.GetSingletonNode(name, "vtkMRMLSliceNode") for name in VIEWS]
+
+
+def turn_to(grid: Grid) -> None:
+    """Show the acquisition plane in the Red view, and the other two across it."""
+    axes = [grid.slice_axis, *(axis for axis in range(3) if axis != grid.slice_axis)]
+    for view, axis in zip(_slice_nodes(), axes, strict=True):
+        if view:
+            to_ras = np.eye(4)
+            to_ras[:3, :3] = _plane_across(grid, axis)
+            slicer.util.updateVTKMatrixFromArray(view.GetSliceToRAS(), to_ras)
+            view.UpdateMatrices()
+
+
+def face(grid: Grid, classes: np.ndarray) -> None:
+    """Turn the views to the scan, and close in on the structures."""
+    turn_to(grid)
     profiles = [np.count_nonzero(classes, tuple({0, 1, 2} - {axis})) for axis in range(3)]
     spans = [
         np.flatnonzero(profile)[[0, -1]] if profile.any() else np.array([0, len(profile) - 1]) for profile in profiles
     ]
     middle = [int(span.mean()) for span in spans]
     side_mm = 1.7 * max((np.ptp(span) + 1) * mm for span, mm in zip(spans, grid.spacing_mm, strict=True))
-    for name, preset in zip(VIEWS, presets, strict=True):
-        if view := slicer.mrmlScene.GetSingletonNode(name, "vtkMRMLSliceNode"):
-            view.SetOrientation(preset)
-            view.RotateToVolumePlane(volume)
-            width, height, depth = view.GetFieldOfView()
-            zoom = side_mm / min(width, height)
-            view.SetFieldOfView(width * zoom, height * zoom, depth)
-            view.JumpSliceByCentering(*_point_ras(grid, middle))
+    for view in filter(None, _slice_nodes()):
+        width, height, depth = view.GetFieldOfView()
+        zoom = side_mm / min(width, height)
+        view.SetFieldOfView(width * zoom, height * zoom, depth)
+        view.JumpSliceByCentering(*_point_ras(grid, middle))
+
+
+def refresh() -> None:
+    """A view that moved while a scene was being opened draws segments where it lay before, until it is told again."""
+    for view in slicer.util.getNodesByClass("vtkMRMLSliceNode"):
+        view.Modified()
 
 
 def jump_to(grid: Grid, index: Any) -> None:
@@ -53,6 +86,12 @@ def take_off(layer: str, node: Any) -> None:
     for composite in shown_in(layer, node):
         getattr(composite, f"Set{layer}VolumeID")(None)
     _update_legend(node)
+
+
+def take_chart_off(chart: Any) -> None:
+    for view in slicer.util.getNodesByClass("vtkMRMLPlotViewNode"):
+        if chart and view.GetPlotChartNodeID() == chart.GetID():
+            view.SetPlotChartNodeID(None)
 
 
 def show_layers(background: Any, heat_map: Any, heat_map_on: bool) -> None:
