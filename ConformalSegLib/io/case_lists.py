@@ -13,7 +13,8 @@ from ConformalSegLib.errors import InputError
 from ConformalSegLib.io.case_table import read_case_table
 from ConformalSegLib.io.mnms import read_mnms
 from ConformalSegLib.io.patient_names import patient_of, possibly_one_patient
-from ConformalSegLib.io.suffixes import image_stem, images_in
+from ConformalSegLib.io.scans import frame_files
+from ConformalSegLib.io.suffixes import image_stem, images_in, printable, scans_in
 
 log = logging.getLogger(__name__)
 
@@ -85,8 +86,8 @@ def _decathlon(folder: Path) -> CaseList:
 def _images_and_labels(folder: Path) -> CaseList:
     """A scan, or a folder of DICOM, has the name of its label."""
     files = {image_stem(path): path for path in images_in(folder / "labels")}
-    scans = [(image_stem(path), path) for path in images_in(folder / "images")]
-    scans += [(path.name, path) for path in sorted((folder / "images").glob("[!.]*")) if path.is_dir()]
+    scans = [(image_stem(path), path) for path in scans_in(folder / "images")]
+    scans += [(printable(path.name), path) for path in sorted((folder / "images").glob("[!.]*")) if path.is_dir()]
     return _by_patient(folder, scans, files, {})
 
 
@@ -102,13 +103,14 @@ def _by_patient(
 
 
 def _folder_of_scans(folder: Path) -> CaseList:
-    """A case for each image file, and for each subfolder, which is taken for one patient's DICOM."""
-    cases = [Case(image_stem(path), path) for path in images_in(folder)]
+    """A case for each image file and zip, and for each subfolder, which is taken for one patient's DICOM or frames."""
+    cases = [Case(image_stem(path), path) for path in scans_in(folder)]
     for subfolder in sorted(path for path in folder.glob("[!.]*") if path.is_dir()):
         if any((subfolder / name).exists() for name in ("result.json", ".unfinished.json", "results.csv")):
             log.info("Leaving out %s, which holds results.", subfolder)
         else:
-            cases += [Case(subfolder.name, path) for path in images_in(subfolder) or [subfolder]]
-    if not cases and any(folder.iterdir()):
-        cases = [Case(folder.resolve().name, folder)]
+            volumes = [] if frame_files(subfolder) else images_in(subfolder)
+            cases += [Case(printable(subfolder.name), path) for path in volumes or [subfolder]]
+    if (not cases and any(folder.iterdir())) or (folder / "DICOMDIR").is_file():
+        cases = [Case(printable(folder.resolve().name), folder)]
     return CaseList(folder, tuple(replace(case, named_by_path=True) for case in cases))

@@ -36,3 +36,8 @@ def printable(name: Path | str) -> str:
 def images_in(folder: Path) -> list[Path]:
     """Hidden files are left out: macOS adds a `._name` beside each file of an archive."""
     return sorted(path for path in folder.glob("[!.]*") if image_suffix(path) and path.is_file())
+
+
+def scans_in(folder: Path) -> list[Path]:
+    """Its image files, and its zips of DICOM."""
+    return sorted([*images_in(folder), *(path for path in folder.glob("[!.]*") if is_zip(path) and path.is_file())])

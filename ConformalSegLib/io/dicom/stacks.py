@@ -12,7 +12,7 @@ from ConformalSegLib.errors import InputError
 from ConformalSegLib.io.dicom.planes import Plane, Series
 from ConformalSegLib.io.dicom.takes import FEWEST_UNGATED_FRAMES, Take, grouped
 from ConformalSegLib.io.dicom.technique import COMPLEX_PARTS
-from ConformalSegLib.scan import Grid
+from ConformalSegLib.scan import Grid, check_size
 
 FEWEST_SLICES = 4  # a smaller stack beside a larger one is a scout or a long-axis view
 MAX_DRIFT_MM = 1.0
@@ -131,6 +131,7 @@ class Stack:
                     f"{drifts.max():.1f} mm to the side of the first. Resample it to a square grid."
                 )
         for take in self.refitted:
+            check_size((self.frames, 1, *take.first.shape), source)
             if self.fitted(take.first, np.ones(take.first.shape)).mean() < LEAST_OVERLAP:
                 raise InputError(
                     f"{source}: {self.name_of(take)} shows less than half of the others' field of view. "

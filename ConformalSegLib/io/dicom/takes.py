@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import itertools
+import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
+
+import numpy as np
 
 from ConformalSegLib.io.dicom.pixels import Digests
 from ConformalSegLib.io.dicom.planes import Plane
@@ -16,7 +19,9 @@ T = TypeVar("T")
 CARDIAC_CLOCKS = ("trigger_ms", "percent", "position")
 FEWEST_FRAMES = 3  # two images of one place are taken for a repeat, unless their headers say otherwise
 FEWEST_UNGATED_FRAMES = 8  # where nothing says that the images are of a heartbeat
+EVEN_STEPS_RATIO = 1.5  # two breath-holds shuffled together step unevenly
 LONGEST_CINE_MS = 15_000
+SHORTEST_PERFUSION_S = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,10 +60,18 @@ class Take:
     @property
     def is_dynamic(self) -> bool:
         """Whether its frames are of many heartbeats, as in perfusion: each at the same delay, or over a long time."""
-        delays = {plane.timing.trigger_ms for plane in self.frames}
-        moments = {plane.acquired[:14] for plane in self.frames}  # to the second
-        once_a_beat = len(delays) == 1 and all(delays) and len(moments) > max(len(self.frames) / 3, FEWEST_FRAMES)
-        return once_a_beat or self.duration_ms > LONGEST_CINE_MS
+        delays = {(plane.timing.trigger_ms, plane.timing.percent) for plane in self.frames}
+        if len(delays) > 1:
+            return self.duration_ms > LONGEST_CINE_MS
+        seconds = _seconds(self.frames[-1].acquired) - _seconds(self.first.acquired)
+        is_once_a_beat = bool(self.first.timing.trigger_ms) and seconds > max(len(self.frames) / 3, FEWEST_FRAMES)
+        return is_once_a_beat or seconds > SHORTEST_PERFUSION_S
+
+
+def _seconds(moment: str) -> int:
+    """Since midnight, of a date and time."""
+    time = re.match(r"\d{8}(\d\d)(\d\d)(\d\d)", moment)
+    return 3600 * int(time[1]) + 60 * int(time[2]) + int(time[3]) if time else 0
 
 
 def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
@@ -81,11 +94,10 @@ def takes_of(planes: list[Plane], digests: Digests) -> list[Take]:
 
 
 def _cardiac_times(planes: list[Plane]) -> list[Any] | None:
-    for clock in CARDIAC_CLOCKS:
-        times = [getattr(plane.timing, clock) for plane in planes]
-        if None not in times and len(set(times)) > 1:
-            return times
-    return None
+    """By the first clock that tells all images apart, or else by the first that runs at all."""
+    clocks = ([getattr(plane.timing, clock) for plane in planes] for clock in CARDIAC_CLOCKS)
+    running = [times for times in clocks if None not in times and len(set(times)) > 1]
+    return max(running, key=_are_distinct, default=None)
 
 
 def _times(planes: list[Plane]) -> list[Any]:
@@ -182,18 +194,28 @@ def _overlap_in_time(parts: list[list[Plane]]) -> bool:
 
 def _joined_across_series(takes: list[Take], digests: Digests) -> list[Take]:
     """Some exports have a series for each frame, and some archives cut a series in pieces."""
-    pieces = [take for take in takes if len(take.frames) != take.first.promise.frames]
-    if len(pieces) < 2 or pieces[0].first.technique.contrast:
+    if takes[0].first.technique.contrast:
         return takes
-    parts = [take.frames for take in pieces]
-    planes = [plane for part in parts for plane in part]
+    pieces = [take for take in takes if len(take.frames) != take.first.promise.frames]
+    most = max(len(take.frames) for take in takes)
+    beside_a_whole_take = [take for take in pieces if len(take.frames) < most]
+    for parts in (pieces, *grouped(pieces, lambda take: take.first.acquired), beside_a_whole_take):
+        if len(parts) > 1 and (whole := _as_one_beat(parts, digests)):
+            return _joined_across_series([whole, *(take for take in takes if take not in parts)], digests)
+    return takes
+
+
+def _as_one_beat(pieces: list[Take], digests: Digests) -> Take | None:
+    planes = [plane for take in pieces for plane in take.frames]
     if _cardiac_times(planes):
         whole = _without_copies(planes, digests)
-        is_one_beat = len(planes) >= FEWEST_FRAMES and not _overlap_in_time(parts)
+        steps = np.diff(_times(whole.frames))
+        is_even = steps.max() <= EVEN_STEPS_RATIO * steps.min()
+        follow_on = not _overlap_in_time([take.frames for take in pieces])
+        is_beat = len(whole.frames) >= FEWEST_FRAMES and (is_even or follow_on)
     else:
         whole = Take(_in_time(planes))
-        is_one_beat = len(planes) == len(pieces) >= FEWEST_UNGATED_FRAMES
-    if whole.is_repeated or not (is_one_beat or len(whole.frames) == whole.first.promise.frames):
-        return takes
-    copies = [*whole.copies, *(plane for take in pieces for plane in take.copies)]
-    return [Take(whole.frames, copies), *(take for take in takes if take not in pieces)]
+        is_beat = len(planes) == len(pieces) >= FEWEST_UNGATED_FRAMES
+    if whole.is_repeated or not (is_beat or len(whole.frames) == whole.first.promise.frames):
+        return None
+    return Take(whole.frames, [*whole.copies, *(plane for take in pieces for plane in take.copies)])

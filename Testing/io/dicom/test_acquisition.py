@@ -43,6 +43,7 @@ def test_an_ordinary_cine_has_no_other_contrast(tmp_path, vendor):
         ({"SaturationRecovery": "YES"}, "perfusion"),
         ({"TriggerTime": lambda index: 9000 * (index % 6)}, "perfusion"),
         ({"TriggerTime": 300, "AcquisitionTime": lambda index: f"1015{10 + index % 6}"}, "perfusion"),
+        ({"TriggerTime": None, "AcquisitionTime": lambda index: f"1015{index % 6}0"}, "perfusion"),
         ({"Tagging": "GRID"}, "tagging"),
         ({"SeriesDescription": "cine_tagging_3sl"}, "tagging"),
         ({"ScanOptions": ["CT", "DB"]}, "black blood"),

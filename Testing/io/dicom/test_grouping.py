@@ -162,6 +162,7 @@ def test_fetal_stacks_on_one_grid_are_a_choice_and_never_mixed(tmp_path):
         {"TriggerTime": lambda index: 40 * (index % 5)},
         {"NominalPercentageOfCardiacPhase": lambda index: 20.0 * (index % 5)},
         {"TemporalPositionIdentifier": lambda index: index % 5 + 1, "TriggerTime": 0},
+        {"TemporalPositionIndex": lambda index: index % 5 + 1, "TriggerTime": lambda index: min(index % 5, 3)},
         {"ContentTime": lambda index: f"083929.{index % 5}"},
         {"AcquisitionTime": lambda index: f"083929.{index % 5}"},
         {"InstanceNumber": lambda index: index},

@@ -65,5 +65,6 @@ def outcome_of(seed, folder):
 
 
 def test_a_shuffled_study_gives_the_same_scan_or_a_refusal(tmp_path):
-    outcomes = Counter(outcome_of(seed, tmp_path / str(seed)) for seed in range(40))
-    assert outcomes["same"] >= 34, "refusing is no way to pass"
+    seeds = [*range(25), 56, 59, 76, 345, 468]  # the last ones cut a slice's frames in pieces, with no count of them
+    outcomes = Counter(outcome_of(seed, tmp_path / str(seed)) for seed in seeds)
+    assert outcomes["same"] >= 28, "refusing is no way to pass"
