@@ -16,7 +16,7 @@ from ConformalSegLib.description import Description
 from ConformalSegLib.errors import InputError
 from ConformalSegLib.prediction import CinePrediction, Prediction
 from ConformalSegLib.reports.wording import percent
-from ConformalSegLib.result import Findings, Masks, Measurement, Result, Summary
+from ConformalSegLib.result import Findings, Masks, Measurement, Normal, Result, Summary
 
 
 def bounds(
@@ -25,10 +25,10 @@ def bounds(
     prediction: Prediction | CinePrediction,
     confidence: float,
     leniency: float,
-    normal: NormalRange | None = None,
+    normal: Normal | None = None,
     same_site: bool = False,
 ) -> Result:
-    if normal:
+    if isinstance(normal, NormalRange):
         require_one_structure(model)
     if any(volume.model_sha256 != model.sha256 for volume in prediction.volumes):
         raise InputError(
@@ -62,7 +62,7 @@ def bounds(
         **vars(replace(findings, cautions=tuple(cautions))),
         leniency=float(leniency),
         masks=tuple(masks),
-        cycle=cine.cycle if cine else None,
+        prediction=prediction,
         normal=normal,
     )
 
@@ -83,10 +83,10 @@ def findings_of(
         objections = model.anatomy.pair_objections(model.structure_names, np.array([each.volume_ml for each in sizes]))
     basis = calibration.basis((summary.acquisition for summary in summaries), same_site)
     scores, level = calibration.scores_for(basis), None if objections else exact(confidence)
-    measurements = _measurements(scores, sizes, level, area_m2)
+    measurements = measurements_of(scores, sizes, level, area_m2)
     home_width_share = None
     if level and scores.allowance:
-        home_width_share = _width_share(_measurements(calibration.scores, sizes, level, None), measurements)
+        home_width_share = _width_share(measurements_of(calibration.scores, sizes, level, None), measurements)
     cautions = [text for summary in summaries for text in summary.cautions]
     if not objections:
         unbounded = [name for name, measurement in measurements.items() if measurement.lower is None]
@@ -149,7 +149,7 @@ def _summary(model: Description, calibration: Calibration, volume: Prediction, l
     )
 
 
-def _measurements(
+def measurements_of(
     scores: ScoreTable, sizes: Sequence[Sizes], level: Fraction | None, area_m2: float | None
 ) -> dict[str, Measurement]:
     """Without a level there are no intervals."""

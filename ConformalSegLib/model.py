@@ -8,7 +8,6 @@ from functools import cached_property
 from pathlib import Path
 
 from ConformalSegLib.anatomy import phase_named
-from ConformalSegLib.anatomy.centiles import NormalRange
 from ConformalSegLib.basics.files import parsing, read_json
 from ConformalSegLib.basics.progress import Progress, unwatched
 from ConformalSegLib.bounds import bounds, require_support
@@ -24,7 +23,7 @@ from ConformalSegLib.inference.external import ExternalPredictor
 from ConformalSegLib.io.external_files import ExternalSource
 from ConformalSegLib.io.model_files import model_from_json
 from ConformalSegLib.prediction import CinePrediction, Prediction, Predictor
-from ConformalSegLib.result import Result
+from ConformalSegLib.result import Normal, Result
 from ConformalSegLib.scan import Scan
 
 BUNDLED = Path(__file__).parent / "bundled"
@@ -181,7 +180,7 @@ class Model:
         prediction: Prediction | CinePrediction,
         confidence: float = DEFAULT_CONFIDENCE,
         leniency: float = DEFAULT_LENIENCY,
-        normal: NormalRange | None = None,
+        normal: Normal | None = None,
         *,
         same_site: bool = False,
     ) -> Result:
@@ -191,7 +190,7 @@ class Model:
             prediction: This model's own.
             confidence: The share of patients for whom each bound holds.
             leniency: The share of a structure's volume by which each mask may miss.
-            normal: With it, the result says whether the volume is low, normal, high or indeterminate.
+            normal: With it, the result says whether a measurement is low, normal, high or indeterminate.
             same_site: Leave out the allowance for other hospitals. The scan must be from the calibration's own.
 
         Raises:

@@ -16,6 +16,7 @@ from ConformalSegLib.scan import Acquisition, Grid, Scan
 FORMAT = 1
 NEAR_MM = 10.0
 LEAST_DISAGREEMENT = 1e-3
+RULED_OUT = -8.0  # log-odds; most voxels lie below, and their exact values would be most of a stored file
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,17 +79,25 @@ class Prediction:
         return distances
 
     @cached_property
-    def doubt_ml(self) -> np.ndarray:
-        """Each structure's p(1 - p) near it, summed in each slice, as a root sum of squares over the slices.
-
-        A slice tends to be wrong as a whole. The figure grows with the samples' disagreement over the whole scan.
-        """
+    def slice_doubt_ml(self) -> np.ndarray:
+        """[structure, slice]: the structure's p(1 - p) near it, summed."""
         axis, sums = self.grid.slice_axis, []
         for log_odds, beyond_mm in zip(self.log_odds, self.beyond_mm, strict=True):
             odds = np.exp(-np.abs(np.moveaxis(log_odds, axis, 0)[:, beyond_mm.squeeze(axis) <= NEAR_MM]))
-            sums.append(np.linalg.norm((odds / (1 + odds) ** 2).sum(1, dtype=float)))
+            sums.append((odds / (1 + odds) ** 2).sum(1, dtype=float))
+        return np.array(sums) * self.grid.voxel_ml
+
+    @property
+    def doubt_ml(self) -> np.ndarray:
+        return self.total_doubt_ml(self.slice_doubt_ml)
+
+    def total_doubt_ml(self, slice_doubt_ml: np.ndarray) -> np.ndarray:
+        """Each structure's, as a root sum of squares over the slices.
+
+        A slice tends to be wrong as a whole. The figure grows with the samples' disagreement over the whole scan.
+        """
         disagreement = 1 if self.agreement is None else max(1 - self.agreement, LEAST_DISAGREEMENT)
-        return np.array(sums) * self.grid.voxel_ml * disagreement**0.5
+        return np.linalg.norm(slice_doubt_ml, axis=1) * disagreement**0.5
 
     def summary(self) -> dict[str, Any]:
         """Everything but the grid and the voxel arrays, as JSON."""
@@ -166,12 +175,17 @@ class CinePrediction:
         volumes: A prediction for each phase, in the anatomy's order.
         cycle: Every frame's estimate, if they came from a cine.
         height_cm, weight_kg: With both, measurements are also indexed to the body surface.
+        sex, age_years: They choose the normal ranges.
+        heart_rate_bpm: With it, the result has a cardiac output.
     """
 
     volumes: tuple[Prediction, ...]
     cycle: Cycle | None = None
     height_cm: float | None = None
     weight_kg: float | None = None
+    sex: str | None = None
+    age_years: float | None = None
+    heart_rate_bpm: float | None = None
 
 
 class Predictor(Protocol):
@@ -182,6 +196,13 @@ class Predictor(Protocol):
 
     def track(self, scan: Scan, progress: Progress) -> np.ndarray:
         """Class numbers for every frame of a cine, from one pass each."""
+
+
+def rounded_log_odds(log_odds: np.ndarray) -> np.ndarray:
+    """As a result's folder keeps them: float16, and where a structure is all but ruled out, rounded up to a half."""
+    short = log_odds.astype(np.float16)
+    exact = short.astype(np.float32)
+    return np.where(exact < RULED_OUT, np.ceil(2 * exact) / 2, exact).astype(np.float16)
 
 
 def voxel_counts(classes: np.ndarray, structures: int) -> np.ndarray:

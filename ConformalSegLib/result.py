@@ -7,16 +7,22 @@ from dataclasses import dataclass
 import numpy as np
 
 from ConformalSegLib.anatomy.centiles import NormalRange
+from ConformalSegLib.anatomy.normal_ranges import Limits, NormalRanges, category
+from ConformalSegLib.anatomy.plain import Chamber
 from ConformalSegLib.anatomy.quantity import Quantity
+from ConformalSegLib.basics.digits import decimals_for, rounded
 from ConformalSegLib.conformal.applicability import Traits
 from ConformalSegLib.conformal.calibration import Basis, Calibration
 from ConformalSegLib.conformal.geometry import geometry_of
 from ConformalSegLib.conformal.records import CORRECTED, Sizes
 from ConformalSegLib.conformal.score_table import ScoreTable
 from ConformalSegLib.description import Description
-from ConformalSegLib.prediction import Cycle, Prediction
+from ConformalSegLib.prediction import CinePrediction, Cycle, Prediction, volumes_ml
 from ConformalSegLib.reports import wording
+from ConformalSegLib.reviewing.review import Review
 from ConformalSegLib.scan import Acquisition, Grid
+
+Normal = NormalRange | NormalRanges  # by gestational age, or by sex and age
 
 
 @dataclass(frozen=True)
@@ -43,20 +49,21 @@ class Measurement:
         """NaN if there is no interval."""
         return math.nan if self.lower is None or self.upper is None else self.upper - self.lower
 
+    @property
+    def unit_text(self) -> str:
+        """The unit as readers see it."""
+        return self.unit.replace("m2", "m²")
+
     def rounded(self) -> tuple[str, str, str]:
         """Value, lower and upper for display. The ends are rounded outwards, so that the interval never shrinks."""
-        if math.isnan(self.value):
-            return "undefined", "", ""
-        decimals = 0 if abs(self.value) >= 30 else 1 if abs(self.value) >= 5 else 2
-        value = f"{self.value:.{decimals}f}"
-        if self.lower is None or self.upper is None:
-            return value, "", ""
-        lower, upper = math.floor(self.lower * 10**decimals), math.ceil(self.upper * 10**decimals)
-        return value, f"{lower / 10**decimals:.{decimals}f}", f"{upper / 10**decimals:.{decimals}f}"
+        return rounded(self.value, self.lower, self.upper, decimals_for(self.value))
 
     def indexed(self, body_surface_m2: float) -> "Measurement":
-        lower, upper = (None if end is None else end / body_surface_m2 for end in (self.lower, self.upper))
-        return Measurement(self.value / body_surface_m2, lower, upper, self.quantity.indexed())
+        return self.scaled(1 / body_surface_m2, self.quantity.indexed())
+
+    def scaled(self, factor: float, quantity: Quantity) -> "Measurement":
+        lower, upper = (None if end is None else end * factor for end in (self.lower, self.upper))
+        return Measurement(self.value * factor, lower, upper, quantity)
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,33 +162,135 @@ class Findings:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
+class Reviewed:
+    """What a reader's review comes to.
+
+    Attributes:
+        actions: What they did.
+        classes, sizes: Of each volume's final masks.
+        measurements: Counted from those masks. They have intervals only if the extent is confirmed.
+        changed: Whether the masks differ from the model's.
+        redrawn: Whether they differ by more than a choice of slices.
+        unbounded_because: Why a confirmed extent has earned no intervals.
+    """
+
+    actions: Review
+    classes: tuple[np.ndarray, ...]
+    sizes: tuple[Sizes, ...]
+    measurements: Mapping[str, Measurement]
+    changed: bool
+    redrawn: bool
+    unbounded_because: str = ""
+
+    @property
+    def has_intervals(self) -> bool:
+        return any(measurement.lower is not None for measurement in self.measurements.values())
+
+    @property
+    def has_own_numbers(self) -> bool:
+        """If not, the reader only accepts the model's."""
+        return self.changed or self.has_intervals
+
+    @property
+    def status(self) -> str:
+        """Pending until it is signed; then approved, corrected or rejected."""
+        if not self.actions.is_signed:
+            return "pending"
+        if self.actions.rejected:
+            return "rejected"
+        return "corrected" if self.changed else "approved"
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Result(Findings):
     """What `Model.bounds` gives: the `Findings`, with masks. Printing it gives a summary in words.
 
     Attributes:
         masks: Of the volume, or of each phase's.
-        cycle: A cine's frames and curve.
-        normal: The range that the volume was compared with.
+        prediction: That it was made from.
+        normal: The ranges that the measurements are compared with.
+        review: A reader's work, if any. All other fields stay the model's own.
     """
 
     leniency: float
     masks: tuple[Masks, ...]
-    cycle: Cycle | None = None
-    normal: NormalRange | None = None
+    prediction: Prediction | CinePrediction
+    normal: Normal | None = None
+    review: Reviewed | None = None
+
+    @property
+    def cycle(self) -> Cycle | None:
+        """A cine's frames and curve."""
+        return self.prediction.cycle if isinstance(self.prediction, CinePrediction) else None
+
+    @property
+    def heart_rate_bpm(self) -> float | None:
+        return self.prediction.heart_rate_bpm if isinstance(self.prediction, CinePrediction) else None
+
+    @property
+    def chambers(self) -> list[Chamber]:
+        return self.model.anatomy.chambers(self.model.structure_names)
+
+    @property
+    def final_classes(self) -> tuple[np.ndarray, ...]:
+        """Of each volume: the reader's if there are any, and else the model's."""
+        return self.review.classes if self.review else tuple(masks.prediction.classes for masks in self.masks)
+
+    @property
+    def final_measurements(self) -> Mapping[str, Measurement]:
+        """The reader's if they have numbers of their own, and else the model's."""
+        return self.review.measurements if self.review and self.review.has_own_numbers else self.measurements
+
+    @property
+    def final_curve_ml(self) -> np.ndarray | None:
+        """A cine's volumes [frame, structure], with those of the final masks in the phases' frames."""
+        if self.cycle is None:
+            return None
+        curve = self.cycle.volumes_ml.copy()
+        for frame, classes, summary in zip(self.cycle.frames.values(), self.final_classes, self.summaries, strict=True):
+            curve[frame - 1] = volumes_ml(classes, curve.shape[1], summary.grid)
+        return curve
+
+    def outputs(self, measurements: Mapping[str, Measurement]) -> dict[str, Measurement]:
+        """What follows from these measurements and the heart rate, which is taken as exact."""
+        outputs = {}
+        for each in measurements.values():
+            if self.heart_rate_bpm and (quantity := self.model.anatomy.output_of(each.quantity)):
+                outputs[quantity.name] = each.scaled(self.heart_rate_bpm / 1000, quantity)
+        return outputs
+
+    def normal_limits(self, name: str) -> Limits | None:
+        """The normal range of the measurement or the output of this name, if there is one."""
+        return self.normal.limits_of(self._final(name).quantity) if self.normal else None
+
+    def category_of(self, name: str) -> str | None:
+        """Low, normal, high or indeterminate; None without a normal range.
+
+        The interval decides, and bounds on mere agreement decide nothing. A value from the reader's own masks has no
+        interval, and is compared as it is.
+        """
+        if (limits := self.normal_limits(name)) is None:
+            return None
+        final = self._final(name)
+        if self.review and self.review.changed and final.lower is None:
+            found = category(limits, final.value, final.value)
+        else:
+            found = category(limits, None if self.shows_agreement_only else final.lower, final.upper)
+        return "indeterminate" if self.may_be_larger and found != "high" else found
 
     @property
     def category(self) -> str | None:
-        """Beside the normal range: low, normal, high or indeterminate. Bounds on mere agreement decide nothing."""
-        if self.normal is None:
-            return None
-        volume = next(iter(self.measurements.values()))
-        category = self.normal.category(None if self.shows_agreement_only else volume.lower, volume.upper)
-        return "indeterminate" if self.reaches_edge and category != "high" else category
+        """That of the first measurement, which for a centile table is the only one."""
+        return self.category_of(next(iter(self.measurements)))
+
+    def _final(self, name: str) -> Measurement:
+        return self.final_measurements.get(name) or self.outputs(self.final_measurements)[name]
 
     @property
-    def reaches_edge(self) -> bool:
-        """Whether the estimate touches the edge of the scan, so that the whole volume may be larger."""
-        return any(masks.segmentation.take((0, -1), axis).any() for masks in self.masks for axis in range(3))
+    def may_be_larger(self) -> bool:
+        """Whether the final mask touches the edge of the scan. Chambers are not judged so: stacks are cut to them."""
+        edges = (classes.take((0, -1), axis) for classes in self.final_classes for axis in range(3))
+        return not self.chambers and any(edge.any() for edge in edges)
 
     def __str__(self) -> str:
         return wording.summary(self)

@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Sequence
 
 from ConformalSegLib.anatomy.fetus import FETUS
-from ConformalSegLib.anatomy.heart import HEART
+from ConformalSegLib.anatomy.heart import ACDC_LABELS, HEART
 from ConformalSegLib.anatomy.plain import PLAIN, Anatomy
+from ConformalSegLib.anatomy.quantity import Quantity
 from ConformalSegLib.errors import InputError, choose
 
 ANATOMIES: dict[str, Anatomy] = {anatomy.name: anatomy for anatomy in (HEART, FETUS, PLAIN)}
@@ -24,6 +25,13 @@ def anatomy_for(structures: Sequence[str], phases: Iterable[str | None] = ()) ->
 
 def known_phases() -> list[str]:
     return list(dict.fromkeys(phase for anatomy in ANATOMIES.values() for phase in anatomy.phases))
+
+
+def known_quantities() -> list[Quantity]:
+    """All that normal ranges by sex and age can be given for."""
+    plain = HEART.pair_quantities(list(ACDC_LABELS))
+    quantities = [*plain, *(quantity.indexed() for quantity in plain if quantity.follows_body_size)]
+    return [*quantities, *filter(None, map(HEART.output_of, quantities))]
 
 
 def phase_named(text: str | None, anatomy: Anatomy = PLAIN) -> str | None:

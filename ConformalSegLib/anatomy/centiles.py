@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ConformalSegLib.anatomy.normal_ranges import Limits, category
+from ConformalSegLib.anatomy.quantity import Quantity
 from ConformalSegLib.errors import InputError
 
 
@@ -15,15 +17,12 @@ class NormalRange:
     high_ml: float
     source: str
 
+    def limits_of(self, quantity: Quantity) -> Limits:
+        """It is for a model's one volume."""
+        return self.low_ml, self.high_ml
+
     def category(self, lower_ml: float | None, upper_ml: float | None) -> str:
-        """Of an interval. One that crosses a limit, or is missing, decides nothing."""
-        if lower_ml is None or upper_ml is None:
-            return "indeterminate"
-        if upper_ml < self.low_ml:
-            return "low"
-        if lower_ml > self.high_ml:
-            return "high"
-        return "normal" if self.low_ml <= lower_ml and upper_ml <= self.high_ml else "indeterminate"
+        return category((self.low_ml, self.high_ml), lower_ml, upper_ml)
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
-from ConformalSegLib.anatomy.plain import Anatomy
+from ConformalSegLib.anatomy.plain import Anatomy, Chamber
 from ConformalSegLib.anatomy.quantity import Quantity, ValueAndGradient
 from ConformalSegLib.errors import InputError
 
@@ -21,6 +21,19 @@ MYOCARDIUM_G_PER_ML = 1.05
 FEW_FRAMES = 10
 LEAST_EJECTION = 0.05  # a heart that beats empties by at least this share
 STAND_INS = {"LV": "LV_EDV", "RV": "RV_EDV", "MYO": "LV_mass"}  # whose allowance a single volume takes
+
+# TotalSegmentator's class names, and the terms that its Slicer extension shows in their place.
+TOTALSEGMENTATOR_NAMES = {
+    "heart_ventricle_left": "LV",
+    "left_ventricle_of_heart": "LV",
+    "heart_ventricle_right": "RV",
+    "right_ventricle_of_heart": "RV",
+    "heart_myocardium": "MYO",
+    "myocardium": "MYO",
+}
+TOTALSEGMENTATOR_NEIGHBOURS = frozenset(
+    {"heart_atrium_left", "left_atrium", "heart_atrium_right", "right_atrium", "aorta", "pulmonary_artery"}
+)
 
 
 def _stroke_volume(edv: float, esv: float) -> ValueAndGradient:
@@ -58,6 +71,10 @@ def _of_ventricle(name: str, structure: int) -> list[Quantity]:
 
 @dataclass(frozen=True)
 class Heart(Anatomy):
+    leading_kinds: ClassVar[tuple[str, ...]] = ("EF",)
+    synonyms: ClassVar[Mapping[str, str]] = TOTALSEGMENTATOR_NAMES
+    neighbours: ClassVar[frozenset[str]] = TOTALSEGMENTATOR_NEIGHBOURS
+
     def claims(self, structures: Sequence[str]) -> bool:
         """One name is not enough: a brain has an LV too."""
         return len(ACDC_LABELS.keys() & structures) >= 2
@@ -68,6 +85,18 @@ class Heart(Anatomy):
     def volume_quantities(self, structures: Sequence[str]) -> list[Quantity]:
         volumes = super().volume_quantities(structures)
         return [replace(volume, stand_in=STAND_INS.get(volume.subject, "")) for volume in volumes]
+
+    def chambers(self, structures: Sequence[str]) -> list[Chamber]:
+        return [
+            Chamber(parts[0], tuple(structures.index(part) for part in parts if part in structures))
+            for parts in (("LV", "MYO"), ("RV",))
+            if parts[0] in structures
+        ]
+
+    def output_of(self, quantity: Quantity) -> Quantity | None:
+        if quantity.subject != "LV" or quantity.kind != "SV":
+            return None
+        return replace(quantity, kind="CO", unit=quantity.unit.replace("mL", "L/min"))
 
     def pair_quantities(self, structures: Sequence[str]) -> list[Quantity]:
         if "LV" not in structures:

@@ -4,15 +4,32 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
 from ConformalSegLib.anatomy.quantity import Quantity
+from ConformalSegLib.anatomy.structures import plain_name
 from ConformalSegLib.errors import InputError
 
 if TYPE_CHECKING:
     from pydicom.sr.coding import Code
+
+
+@dataclass(frozen=True)
+class Chamber:
+    """What a reader puts into a slice, or takes out of it, as a whole: a cavity, and then its wall if it has one."""
+
+    name: str
+    structures: tuple[int, ...]  # counted from 0
+
+    @property
+    def cavity(self) -> int:
+        return self.structures[0]
+
+    @property
+    def class_numbers(self) -> tuple[int, ...]:
+        return tuple(structure + 1 for structure in self.structures)
 
 
 @dataclass(frozen=True)
@@ -24,12 +41,18 @@ class Anatomy:
         phases: None, or the short names of the two states that are measured together, such as full and empty.
         phase_titles: The same, written out.
         needs_cine_sequence: Whether a calibration by phase turns away what DICOM shows to be no cine.
+        leading_kinds: The kinds of quantity that a reader looks at first.
+        synonyms: Other tools' names for its structures, in lower case and with underscores.
+        neighbours: Their names for what they segment besides, which is background here.
     """
 
     name: str
     phases: tuple[str, ...] = ()
     phase_titles: tuple[str, ...] = ()
     needs_cine_sequence: bool = False
+    leading_kinds: ClassVar[tuple[str, ...]] = ()
+    synonyms: ClassVar[Mapping[str, str]] = {}
+    neighbours: ClassVar[frozenset[str]] = frozenset()
 
     @property
     def pair_title(self) -> str:
@@ -42,6 +65,20 @@ class Anatomy:
     def main_structure(self, structures: Sequence[str]) -> str:
         """The one that is shown first, and by which a cine's frames are chosen."""
         return structures[0]
+
+    def structure_number(self, structures: Sequence[str], segment_name: str) -> int | None:
+        """The structure that a segment of this name draws, counted from 1."""
+        numbers = {name.casefold(): number for number, name in enumerate(structures, 1)}
+        name = plain_name(segment_name).casefold()
+        return numbers.get(name) or numbers.get(self.synonyms.get(name, "").casefold())
+
+    def chambers(self, structures: Sequence[str]) -> list[Chamber]:
+        """Those whose first and last slice are a matter of judgement, which a reader can settle."""
+        return []
+
+    def output_of(self, quantity: Quantity) -> Quantity | None:
+        """If the quantity is in mL for each beat, the same in litres a minute."""
+        return None
 
     def volume_quantities(self, structures: Sequence[str]) -> list[Quantity]:
         """What is measured on one scan. The structures' own volumes come first."""

@@ -7,7 +7,7 @@ seal, which is its own checksum.
 import hashlib
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -87,14 +87,15 @@ class Output:
             self._commit(stage, content, new, earlier, removed=[self.record, *(earlier.keys() - new.keys())])
 
     @contextmanager
-    def adding(self, content: Json) -> Iterator[Path]:
-        """As `replacing`, but the earlier files of other names stay, changed or not."""
+    def adding(self, content: Json, removed: Collection[str] = ()) -> Iterator[Path]:
+        """As `replacing`, but the earlier files of other names stay, changed or not, unless they are `removed`."""
         with self._stage() as stage:
             yield stage
             new = _checksums_in(stage)
-            self._replaceable(set(new), new)
+            self._replaceable({*new, *removed}, new)
             earlier = {name: self._checksum(name, accepted) for name, accepted in self._written().items()}
-            self._commit(stage, content, earlier | new, earlier, removed=[])
+            kept = {name: checksum for name, checksum in earlier.items() if name not in removed}
+            self._commit(stage, content, kept | new, earlier, removed=[name for name in removed if name in earlier])
 
     def withdraw(self) -> None:
         """Make the files no longer whole, and leave them for the next write to replace."""

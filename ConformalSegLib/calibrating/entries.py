@@ -34,7 +34,8 @@ class Entry:
         cls, patient: str, origin: str, scan: Scan, prediction: Prediction, truth: np.ndarray, model: Description
     ) -> "Entry":
         counts = confusion(truth, prediction.classes, len(model.structures))
-        record = record_of(prediction, truth, model.domain.outlier_score(prediction))
+        chambers = model.anatomy.chambers(model.structure_names)
+        record = record_of(prediction, truth, model.domain.outlier_score(prediction), chambers)
         return cls(patient, origin, scan.fingerprint, geometry_of(scan.grid), counts, record, prediction.acquisition)
 
     def drawing_only(self, drawn: Sequence[bool]) -> "Entry":

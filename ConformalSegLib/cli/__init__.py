@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 
 from ConformalSegLib import __version__
-from ConformalSegLib.cli import building, scoring_cases, using
+from ConformalSegLib.cli import building, reviewing, scoring_cases, using
 from ConformalSegLib.errors import InputError
 from ConformalSegLib.reports.wording import DISCLAIMER
 
@@ -20,6 +20,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     using.add_commands(commands)
+    reviewing.add_commands(commands)
     scoring_cases.add_commands(commands)
     building.add_commands(commands)
     options = parser.parse_args(arguments)

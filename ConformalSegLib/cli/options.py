@@ -9,6 +9,9 @@ from typing import TypeAlias
 
 from ConformalSegLib.anatomy import ANATOMIES
 from ConformalSegLib.model import DEFAULT_CONFIDENCE, DEFAULT_LENIENCY, DEFAULT_MODEL
+from ConformalSegLib.result import Result
+from ConformalSegLib.reviewing.questions import answer
+from ConformalSegLib.reviewing.review import Question
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
@@ -62,3 +65,21 @@ def labels(text: str) -> dict[str, int]:
         return {name.strip(): int(value) for name, value in (pair.split("=") for pair in text.split(","))}
     except ValueError:
         raise argparse.ArgumentTypeError(f"{text!r} is not of the form NAME=VALUE,NAME=VALUE") from None
+
+
+def add_question(parser: argparse.ArgumentParser) -> None:
+    about = "ask whether a measurement is below a threshold, such as LV_EF=35"
+    parser.add_argument("--below", metavar="NAME=VALUE", type=question, help=about)
+
+
+def question(text: str) -> Question:
+    try:
+        name, threshold = text.split("=")
+        return Question(name.strip(), float(threshold.strip(" %")))
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not of the form NAME=VALUE") from None
+
+
+def in_words(result: Result) -> str:
+    """With the answer to its question, if it has one."""
+    return f"{result}\n{reply.text}" if (reply := answer(result)) else str(result)

@@ -54,9 +54,10 @@ class Calibration:
         structures, leniencies = len(self.scores.structures), len(self.scores.leniencies_per_mille)
         for record in (record for patient in self.patients for record in patient):
             sizes = record.volume_ml, record.variance_ml, record.doubt_ml, record.true_ml, self.scores.typical_ml
+            held = (record.held.volume_ml, record.held.variance_ml, record.held.doubt_ml) if record.held else ()
             if (
                 not self.methods.can_use(record)
-                or any(each is not None and each.shape != (structures,) for each in sizes)
+                or any(each is not None and each.shape != (structures,) for each in (*sizes, *held))
                 or record.scores[self.methods.masks].shape != (structures, leniencies, 2)
             ):
                 raise ValueError("its patients' scores do not fit its structures and methods")

@@ -1,9 +1,12 @@
 """The conformal methods by name, and the choice of them that a calibration is made with."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from ConformalSegLib.anatomy.plain import Chamber
+from ConformalSegLib.conformal.extent import extents_of, held_sizes
 from ConformalSegLib.conformal.intervals import BY_DOUBT, BY_VARIANCE, BY_VOLUME, CONSTANT, IntervalMethod
 from ConformalSegLib.conformal.masks import BY_LOG_ODDS, BY_NEARNESS, MaskMethod
 from ConformalSegLib.conformal.records import Record, Sizes
@@ -57,11 +60,16 @@ class Methods:
 BASIC_METHODS = Methods("variance", "log-odds")  # every prediction and every stored record serves for these
 
 
-def record_of(prediction: Prediction, truth: np.ndarray, outlier_score: float) -> Record:
+def record_of(
+    prediction: Prediction, truth: np.ndarray, outlier_score: float, chambers: Sequence[Chamber] = ()
+) -> Record:
     """Score a labelled scan for every method, so that any of them can be calibrated without its voxels."""
     scores = {name: method.score(prediction, truth) for name, method in MASK_METHODS.items()}
     for name, method in INTERVAL_METHODS.items():
         if (kept := method.voxel_scores(prediction, truth)) is not None:
             scores[name] = kept
     true_ml = volumes_ml(truth, len(prediction.log_odds), prediction.grid)
-    return Record(**vars(Sizes.predicted(prediction)), true_ml=true_ml, outlier_score=outlier_score, scores=scores)
+    held = held_sizes(prediction, extents_of(truth, chambers, prediction.grid.slice_axis)) if chambers else None
+    return Record(
+        **vars(Sizes.predicted(prediction)), true_ml=true_ml, outlier_score=outlier_score, scores=scores, held=held
+    )

@@ -43,13 +43,15 @@ class Record(Sizes):
     true_ml: np.ndarray  # NaN for a structure that the label does not draw
     outlier_score: float
     scores: Mapping[str, np.ndarray]  # a mask method's are [structure, leniency, side]; an interval's [structure, side]
+    held: Sizes | None = field(default=None, kw_only=True)  # of the estimate held to the label's slices
 
     def draws(self, structure: int) -> bool:
         return not np.isnan(self.true_ml[structure])
 
     def to_json(self) -> dict[str, Any]:
         scores = {name: values.tolist() for name, values in self.scores.items()}
-        return super().to_json() | {"outlier_score": self.outlier_score, "scores": scores}
+        held = {"held": self.held.to_json()} if self.held else {}
+        return super().to_json() | {"outlier_score": self.outlier_score, "scores": scores} | held
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Record":
@@ -58,4 +60,5 @@ class Record(Sizes):
             true_ml=np.array(stored["true_ml"], float),
             outlier_score=float(stored["outlier_score"]),
             scores={name: np.array(values, np.float32) for name, values in stored["scores"].items()},
+            held=Sizes.from_json(stored["held"]) if "held" in stored else None,
         )

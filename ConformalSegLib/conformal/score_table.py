@@ -1,7 +1,7 @@
 """The scores of a group of patients. Every bound is a look-up in them."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property
 
@@ -12,7 +12,7 @@ from ConformalSegLib.anatomy.quantity import Quantity
 from ConformalSegLib.conformal import masks
 from ConformalSegLib.conformal.allowance import Allowance, with_finite_floor
 from ConformalSegLib.conformal.intervals import ScaledInterval
-from ConformalSegLib.conformal.methods import Methods
+from ConformalSegLib.conformal.methods import BASIC_METHODS, Methods
 from ConformalSegLib.conformal.ranks import highest_percent, patients_needed
 from ConformalSegLib.conformal.records import Record, Sizes
 from ConformalSegLib.prediction import Prediction
@@ -37,6 +37,24 @@ class ScoreTable:
     def phased(self) -> bool:
         """Whether its patients' scans state their phases."""
         return any(record.phase in self.anatomy.phases for patient in self.patients for record in patient)
+
+    @cached_property
+    def scaled(self) -> "ScoreTable":
+        """Itself, or else the same with a scaled interval, for bounds that cannot go back to a scan's voxels."""
+        if isinstance(self.methods.interval_method, ScaledInterval):
+            return self
+        return replace(self, methods=replace(self.methods, intervals=BASIC_METHODS.intervals))
+
+    @cached_property
+    def held(self) -> "ScoreTable | None":
+        """The same with each estimate held to its label's slices; None unless every scan was scored so."""
+        patients = []
+        for patient in self.patients:
+            records = tuple(replace(record, **vars(record.held)) for record in patient if record.held)
+            if len(records) < len(patient):
+                return None
+            patients.append(records)
+        return replace(self.scaled, patients=tuple(patients))
 
     @property
     def situations(self) -> list[tuple[str | None, ...]]:
@@ -87,8 +105,12 @@ class ScoreTable:
 
     def interval(self, quantity: Quantity, scans: Sequence[Sizes], confidence: Fraction) -> tuple[float, float]:
         """For one scan, or for a pair."""
+        return self.ends(quantity, scans, self.interval_limits(quantity, [scan.phase for scan in scans], confidence))
+
+    def ends(self, quantity: Quantity, scans: Sequence[Sizes], limits: np.ndarray) -> tuple[float, float]:
+        """Where these limits of the score put the lower and the upper bound."""
         phases, method = [scan.phase for scan in scans], self.methods.interval_method.serving(quantity)
-        ends = method.interval(quantity, scans, self.typical_ml, self.interval_limits(quantity, phases, confidence))
+        ends = method.interval(quantity, scans, self.typical_ml, limits)
         if self.allowance is None:
             return ends
         stated = phases if self.phased else [None]

@@ -46,7 +46,14 @@ def predict_pair(predictor: Predictor, model: Description, scans: Sequence[Scan]
         predictor.predict(scan, part(progress, index / 2, (index + 1) / 2)).of_scan(scan, phase)
         for index, (phase, scan) in enumerate(zip(anatomy.phases, scans, strict=True))
     ]
-    return CinePrediction(tuple(volumes), None, scans[0].height_cm, scans[0].weight_kg)
+    return CinePrediction(
+        tuple(volumes),
+        height_cm=scans[0].height_cm,
+        weight_kg=scans[0].weight_kg,
+        sex=scans[0].sex,
+        age_years=scans[0].age_years,
+        heart_rate_bpm=scans[0].heart_rate_bpm,
+    )
 
 
 def require_one_cine(anatomy: Anatomy, first: Grid, second: Grid) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ConformalSegLib.anatomy.centiles import Centiles, weeks_of
 from ConformalSegLib.errors import InputError
-from ConformalSegLib.io.tables import number, read_table
+from ConformalSegLib.io.tables import cited_source, number, read_table
 
 COLUMNS = ("weeks", "low_ml", "high_ml", "source")
 
@@ -18,16 +18,14 @@ def read_centiles(path: str | os.PathLike[str]) -> Centiles:
     weeks, low_ml, high_ml, sources = zip(*rows, strict=True)
     if len(set(weeks)) < len(weeks):
         raise InputError(f"{path} has two rows for {max(weeks, key=weeks.count):.3g} weeks. Keep one.")
-    if not (source := "; ".join(dict.fromkeys(filter(None, sources)))):
-        raise InputError(f"{path} cites no source. Name the publication and its two centiles in the column 'source'.")
-    return Centiles(weeks, low_ml, high_ml, source)
+    return Centiles(weeks, low_ml, high_ml, cited_source(sources, Path(path)))
 
 
 def _row(cells: dict[str, str]) -> tuple[float, float, float, str]:
     low, high = _volume(cells, "low_ml"), _volume(cells, "high_ml")
     if low >= high:
         raise InputError(f"low_ml is {low:g}, which is not below high_ml, {high:g}.")
-    return weeks_of(cells["weeks"]), low, high, " ".join(cells["source"].split())
+    return weeks_of(cells["weeks"]), low, high, cells["source"]
 
 
 def _volume(cells: dict[str, str], column: str) -> float:

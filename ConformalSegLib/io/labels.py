@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ConformalSegLib.anatomy import anatomy_for
 from ConformalSegLib.anatomy.structures import Structure, plain_name
 from ConformalSegLib.errors import InputError
 from ConformalSegLib.io.alignment import placed
@@ -100,17 +101,17 @@ def _segments(image: Image) -> list[tuple[str, int, int]]:
 def _from_segments(
     image: Image, segments: list[tuple[str, int, int]], structures: Sequence[Structure], path: Path, others: bool
 ) -> np.ndarray:
-    numbers = {structure.name.casefold(): number for number, structure in enumerate(structures, 1)}
+    names = [structure.name for structure in structures]
+    anatomy = anatomy_for(names)
     layers = image.voxels.reshape(-1, *image.grid.shape)
     classes = np.zeros(image.grid.shape, np.uint8)
     for name, layer, value in segments:
-        number = numbers.get(plain_name(name).casefold())
+        number = anatomy.structure_number(names, name)
         if number is None:
-            if others:
+            if others or plain_name(name).casefold() in anatomy.neighbours:
                 continue
-            known = ", ".join(structure.name for structure in structures)
             raise InputError(
-                f"{path} has a segment named {name!r}, but the structures are {known}. Rename or remove it."
+                f"{path} has a segment named {name!r}, but the structures are {', '.join(names)}. Rename or remove it."
             )
         inside = layers[layer] == value
         if np.isin(classes[inside], (0, number), invert=True).any():

@@ -1,14 +1,17 @@
 """The content of result.json."""
 
 import math
-from dataclasses import asdict
+from collections.abc import Mapping
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
 
+from ConformalSegLib.anatomy.centiles import NormalRange
 from ConformalSegLib.conformal.records import Sizes
 from ConformalSegLib.reports import wording
 from ConformalSegLib.result import Findings, Measurement, Result, Summary
+from ConformalSegLib.reviewing.questions import answer
 from ConformalSegLib.scan import Acquisition, Grid
 
 FORMAT = 2
@@ -24,7 +27,9 @@ def result_json(result: Result) -> dict[str, Any]:
             for summary, masks in zip(result.summaries, result.masks, strict=True)
         ],
         "clicks": (clicks := result.masks[0].prediction.clicks) and asdict(clicks),
-        "normal_range": asdict(result.normal) | {"category": result.category} if result.normal else None,
+        "heart_rate_bpm": result.heart_rate_bpm,
+        "outputs": _measurements_json(result.outputs(result.measurements)),
+        **_normal_json(replace(result, review=None)),
         "conventions": wording.conventions(result),
     }
     if cycle := result.cycle:
@@ -34,6 +39,31 @@ def result_json(result: Result) -> dict[str, Any]:
             "times_ms": cycle.times_ms,
             "volumes_ml": dict(zip(result.model.structure_names, cycle.volumes_ml.T.tolist(), strict=True)),
         }
+    if review := result.review:
+        content["review"] = review.actions.to_json() | {
+            "status": review.status,
+            "whose": wording.whose(result),
+            "measurements": _measurements_json(review.measurements),
+            "outputs": _measurements_json(result.outputs(review.measurements)),
+            "answer": (reply := answer(result)) and asdict(reply),
+            **_normal_json(result),
+        }
+    return content
+
+
+def _normal_json(result: Result) -> dict[str, Any]:
+    """The categories of the final measurements, by gestational age or by sex and age."""
+    normal, content = result.normal, dict[str, Any](normal_range=None, normal_ranges=None)
+    if isinstance(normal, NormalRange):
+        content["normal_range"] = asdict(normal) | {"category": result.category}
+    elif normal:
+        ranges = {}
+        for name in (*result.measurements, *result.outputs(result.measurements)):
+            if limits := result.normal_limits(name):
+                low, high = map(defined, limits)
+                ranges[name] = {"low": low, "high": high, "category": result.category_of(name)}
+        patient = {"sex": normal.sex, "age_years": normal.age_years}
+        content["normal_ranges"] = patient | {"source": normal.source, "measurements": ranges}
     return content
 
 
@@ -56,14 +86,23 @@ def findings_json(findings: Findings) -> dict[str, Any]:
             "calibration_sha256": findings.calibration.sha256,
         },
         "structures": model.labels,
-        "measurements": {name: measurement_json(each) for name, each in findings.measurements.items()},
+        "measurements": _measurements_json(findings.measurements),
         "body_surface_m2": findings.body_surface_m2,
     }
 
 
+def _measurements_json(measurements: Mapping[str, Measurement]) -> dict[str, Any]:
+    return {name: measurement_json(each) for name, each in measurements.items()}
+
+
 def measurement_json(measurement: Measurement) -> dict[str, Any]:
-    value = None if math.isnan(measurement.value) else measurement.value
+    value = defined(measurement.value)
     return {"value": value, "lower": measurement.lower, "upper": measurement.upper, "unit": measurement.unit}
+
+
+def defined(value: float) -> float | None:
+    """JSON has neither NaN nor infinity."""
+    return value if math.isfinite(value) else None
 
 
 def _summary_json(summary: Summary) -> dict[str, Any]:

@@ -17,6 +17,7 @@ T = TypeVar("T")
 MAX_BYTES = 50_000_000
 MAX_TITLE_ROWS = 20
 NOT_GIVEN = ("", "NA", "N/A", "NAN", "NULL", "-", "#N/A")
+SEX_WORDS = dict.fromkeys(("f", "female", "woman", "women"), "F") | dict.fromkeys(("m", "male", "man", "men"), "M")
 
 
 def read_table(
@@ -94,6 +95,22 @@ def number(cells: Mapping[str, str], column: str) -> float | None:
     if not (match := re.fullmatch(rf"\+?(\d+(?:[.,]\d*)?(?:e[+-]?\d\d?)?)\s*(?:{column[-2:]})?", joined)):
         raise InputError(f"{column} is {text!r}, which is not a number.")
     return float(match[1].replace(",", "."))
+
+
+def sex(cells: Mapping[str, str]) -> str | None:
+    """The column "sex", as F or M."""
+    if (text := given(cells, "sex")) is None:
+        return None
+    if text.casefold() not in SEX_WORDS:
+        raise InputError(f"sex is {text!r}; it must be F, M or empty.")
+    return SEX_WORDS[text.casefold()]
+
+
+def cited_source(cells: Sequence[str], path: Path) -> str:
+    """Each text of the column "source", once."""
+    if not (source := "; ".join(dict.fromkeys(" ".join(cell.split()) for cell in cells if cell))):
+        raise InputError(f"{path} cites no source. Name the publication and its limits in the column 'source'.")
+    return source
 
 
 def columns_of(rows: Sequence[Mapping[str, Any]]) -> list[str]:

@@ -1,4 +1,4 @@
-"""Line charts as SVG. Neither Slicer nor a bare training machine has a plotting library."""
+"""Line charts and bars as SVG. Neither Slicer nor a bare training machine has a plotting library."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -6,9 +6,12 @@ from html import escape
 
 import numpy as np
 
-from ConformalSegLib.reports.palette import colour_of, css
+from ConformalSegLib.anatomy.normal_ranges import Limits
+from ConformalSegLib.reports.palette import LOWER, colour_of, css, on_white
+from ConformalSegLib.result import Measurement
 
 WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM = 640, 210, 52, 60, 14, 36
+BAR_WIDTH = 64
 
 
 def line_chart(
@@ -41,7 +44,7 @@ def line_chart(
         parts.append(text(across(place), TOP - 3, name))
     for index, (name, values) in enumerate(lines.items()):
         points = " ".join(f"{across(a)},{down(b)}" for a, b in zip(x, values, strict=True))
-        colour = css(colour_of(index))
+        colour = css(on_white(colour_of(index)))
         parts.append(f'<polyline points="{points}" fill="none" stroke="{colour}" stroke-width="2"/>')
         parts.append(
             text(WIDTH - RIGHT + 6, down(values[-1]) + 4, name, "start", f'fill="{colour}" font-weight="bold"')
@@ -50,8 +53,32 @@ def line_chart(
     return f'<svg xmlns="http://www.w3.org/2000/svg" {frame}>{"".join(parts)}</svg>'
 
 
-def _ticks(low: float, high: float) -> list[float]:
-    rough = (high - low) / 6 or 1
+def bar(axis: tuple[float, float], measurement: Measurement, normal: Limits | None) -> str:
+    """The value and its interval, over the normal range, on a scale whose ends are written below it."""
+
+    def across(value: float) -> float:
+        return round(float(np.interp(value, axis, (1, BAR_WIDTH - 1))), 1)
+
+    def band(low: float, high: float, colour: str, thickness: int) -> str:
+        return f'<path d="M{across(low)} 5H{across(high)}" stroke="{colour}" stroke-width="{thickness}"/>'
+
+    parts = [band(*normal, "#cfe8d5", 10)] if normal else []
+    parts.append(band(*axis, "#999", 1))
+    if measurement.lower is not None and measurement.upper is not None:
+        parts.append(band(measurement.lower, measurement.upper, css(LOWER), 5))
+    if not math.isnan(measurement.value):
+        parts.append(f'<path d="M{across(measurement.value)} 0V10" stroke="#111" stroke-width="2"/>')
+    parts.append(f'<text y="16">{axis[0]:g}</text><text x="{BAR_WIDTH}" y="16" text-anchor="end">{axis[1]:g}</text>')
+    return f'<svg width="{BAR_WIDTH}" height="17" font-size="7" fill="#666">{"".join(parts)}</svg>'
+
+
+def round_step(span: float) -> float:
+    """1, 2 or 5 times a power of ten, of which at most six make up the span."""
+    rough = span / 6 or 1
     power = 10 ** math.floor(math.log10(rough))
-    step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough)
+    return next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough)
+
+
+def _ticks(low: float, high: float) -> list[float]:
+    step = round_step(high - low)
     return [step * n for n in range(math.ceil(low / step), math.floor(high / step) + 1)]

@@ -1,6 +1,7 @@
 """What the self-contained HTML pages share."""
 
 import base64
+from collections.abc import Iterable
 from html import escape
 
 
@@ -10,5 +11,10 @@ def document(title: str, style: str, body: str) -> str:
     return f'<!DOCTYPE html><html lang="en"><head>{head}</head><body><h1>{escape(title)}</h1>{body}</body></html>\n'
 
 
-def image(png: bytes, description: str) -> str:
-    return f'<img src="data:image/png;base64,{base64.b64encode(png).decode()}" alt="{escape(description)}">'
+def paragraphs(texts: Iterable[str], kind: str) -> str:
+    """One for each text that is not empty. `kind` is their class."""
+    return "".join(f'<p class="{kind}">{escape(text)}</p>' for text in texts if text)
+
+
+def image(encoded: bytes, description: str, kind: str = "png") -> str:
+    return f'<img src="data:image/{kind};base64,{base64.b64encode(encoded).decode()}" alt="{escape(description)}">'

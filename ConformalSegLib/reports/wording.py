@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from datetime import datetime
 from typing import TYPE_CHECKING
 
-from ConformalSegLib.anatomy.centiles import weeks_text
+from ConformalSegLib.anatomy.centiles import NormalRange, weeks_text
+from ConformalSegLib.anatomy.normal_ranges import NormalRanges
 from ConformalSegLib.conformal.calibration import Basis
 
 if TYPE_CHECKING:
-    from ConformalSegLib.result import Findings, Result
+    from ConformalSegLib.result import Findings, Measurement, Result
 
 AGREEMENT = "agreement with your reviewers"
 INTERVAL_PROMISE = (
@@ -117,19 +119,65 @@ def promise_terms(result: Result) -> dict[str, str]:
 
 def assessment(result: Result) -> str:
     """The category, with its reason and source; empty without a normal range."""
-    normal, category = result.normal, result.category
-    if normal is None or category is None:
+    if result.normal is None:
         return ""
+    if isinstance(result.normal, NormalRanges):
+        return _assessment_by_sex_and_age(result, result.normal)
+    return _assessment_by_weeks(result, result.normal)
+
+
+def _assessment_by_sex_and_age(result: Result, normal: NormalRanges) -> str:
+    sex = {"F": "female", "M": "male", None: "sex not given"}[normal.sex]
+    patient = f"{sex}, {'age not given' if normal.age_years is None else f'aged {int(normal.age_years)}'}"
+    titles: dict[str, list[str]] = {"low": [], "high": [], "indeterminate": [], "normal": []}
+    for name, each in {**result.final_measurements, **result.outputs(result.final_measurements)}.items():
+        if category := result.category_of(name):
+            titles[category].append(each.quantity.title)
+    found = " ".join(f"{category.capitalize()}: {', '.join(each)}." for category, each in titles.items() if each)
+    if not found:
+        return f"No normal range in the table applies to these measurements and this patient ({patient})."
+    return f"{found} Normal ranges ({patient}): {normal.source}"
+
+
+def _assessment_by_weeks(result: Result, normal: NormalRange) -> str:
+    category, is_readers = str(result.category), result.review is not None and result.review.changed
     place = {"low": "lies below", "normal": "lies within", "high": "lies above", "indeterminate": "crosses a limit of"}
-    reason = f"the {bounds_name(result)} {place[category]}"
-    if not result.applicable or result.shows_agreement_only:
+    reason = f"the reader's value {place[category]}" if is_readers else f"the {bounds_name(result)} {place[category]}"
+    if not is_readers and (not result.applicable or result.shows_agreement_only):
         reason = "there is no interval to compare with"
-    elif result.reaches_edge and category != "high":
+    elif result.may_be_larger and category != "high":
         reason = "the estimate reaches the edge of the scan, so the whole volume cannot be compared with"
     return (
         f"{category.capitalize()} for {weeks_text(normal.weeks)} weeks: {reason} the range of "
         f"{normal.low_ml:.5g} to {normal.high_ml:.5g} mL. Source: {normal.source}"
     )
+
+
+def whose(result: Result) -> str:
+    """Whose the final numbers are, and who has signed them."""
+    review = result.review
+    if review is None:
+        return "These are the model's numbers. No reader has reviewed them."
+    if review.has_intervals:
+        text = (
+            "These are the model's outlines on the slices that the reader confirmed. "
+            "Their intervals hold if an expert would choose the same slices."
+        )
+    elif review.changed:
+        how = "outlines" if review.redrawn else "choice of slices"
+        text = f"These are the reader's numbers, from their own {how}. They have no interval."
+    else:
+        text = "These are the model's numbers, unchanged."
+    return " ".join(filter(None, [text, review.unbounded_because, signature(result)]))
+
+
+def signature(result: Result) -> str:
+    review = result.review
+    if review is None or not review.actions.is_signed:
+        return "Not signed."
+    when = datetime.fromisoformat(str(review.actions.time)).strftime("%Y-%m-%d %H:%M %z")
+    deed = "Corrected and signed" if review.status == "corrected" else review.status.capitalize()
+    return f"{deed} by {review.actions.reader}, {when}."
 
 
 def conventions(result: Result) -> list[str]:
@@ -153,15 +201,24 @@ def conventions(result: Result) -> list[str]:
         texts.append(f"{' and '.join(frames)}. The bounds are about these two frames, not about their choice.")
     texts += dict.fromkeys(measurement.quantity.note for measurement in result.measurements.values())
     if result.body_surface_m2:
-        texts.append(f"Indexed to a body surface area of {result.body_surface_m2:.2f} m2, by Mosteller's formula.")
+        texts.append(f"Indexed to a body surface area of {result.body_surface_m2:.2f} m², by Mosteller's formula.")
     return [text for text in texts if text]
+
+
+def figure(result: Result, measurement: Measurement, otherwise: str) -> str:
+    """Such as "57 %, 90% interval 52 to 63". `otherwise` stands in the place of a missing interval."""
+    value, lower, upper = measurement.rounded()
+    return f"{value} {measurement.unit_text}, {f'{bounds_name(result)} {lower} to {upper}' if lower else otherwise}"
 
 
 def summary(result: Result) -> str:
     """A line for each measurement, then all that qualifies them."""
+    model, final = ({**each, **result.outputs(each)} for each in (result.measurements, result.final_measurements))
     lines = []
-    for measurement in result.measurements.values():
-        value, lower, upper = measurement.rounded()
-        interval = f"{bounds_name(result)} {lower} to {upper}" if lower else without_bounds(result)
-        lines.append(f"{measurement.quantity.title} {value} {measurement.unit}, {interval}")
-    return "\n".join(filter(None, [*lines, assessment(result), *result.warnings, *conventions(result)]))
+    for name, measurement in model.items():
+        text = figure(result, measurement, without_bounds(result))
+        if result.review and result.review.has_own_numbers:
+            text = f"{figure(result, final[name], 'by the reader')} (the model alone: {text})"
+        lines.append(f"{measurement.quantity.title} {text}")
+    lines += [whose(result) if result.review else "", assessment(result)]
+    return "\n".join(filter(None, [*lines, *result.warnings, *conventions(result)]))

@@ -13,9 +13,10 @@ import numpy as np
 import pytest
 from makers import LPS_RAS, reoriented, respaced, rotated
 
-from ConformalSegLib import Grid, InputError, Scan, write_result
+from ConformalSegLib import Grid, InputError, Review, Scan, reviewed, write_result
+from ConformalSegLib.basics.files import staging
 from ConformalSegLib.io.images import read_image, write_image
-from ConformalSegLib.io.results import adding_to_result, stored_result, withdraw_result
+from ConformalSegLib.io.results import stored_result, withdraw_result
 
 STORED = Path(__file__).parents[1] / "stored"
 FILES = {
@@ -24,6 +25,7 @@ FILES = {
     "fluid_upper.nii.gz",
     "uncertainty.nii.gz",
     "report.html",
+    "study.npz",
     "result.json",
 }
 
@@ -128,13 +130,12 @@ def test_a_file_that_was_changed_is_never_overwritten(tmp_path, model, phantom, 
 def test_a_review_is_added_beside_an_edited_mask_and_is_never_replaced(tmp_path, model, phantom, prediction):
     write_result(model.bounds(prediction), tmp_path, phantom)
     edit(tmp_path / "segmentation.nii.gz")
-    for reader in ("first", "second"):
-        with adding_to_result(tmp_path, stored_result(tmp_path) | {"review": {"reader": reader}}) as stage:
-            (stage / "report.html").write_text(reader)
+    for reader in ("First Reader", "Second Reader"):
+        write_result(reviewed(model.bounds(prediction), Review().signed(reader)), tmp_path, phantom)
     before = content(tmp_path)
-    assert before["report.html"] == b"second"
-    with pytest.raises(InputError, match="was changed"), adding_to_result(tmp_path, stored_result(tmp_path)) as stage:
-        (stage / "segmentation.nii.gz").write_text("another")
+    assert b"Second Reader" in before["report.html"]
+    with pytest.raises(InputError, match="was changed"):
+        write_result(reviewed(model.bounds(prediction, 0.8), Review().signed("Third Reader")), tmp_path, phantom)
     withdraw_result(tmp_path)
     with pytest.raises(InputError, match="review"):
         write_result(model.bounds(prediction), tmp_path, phantom)
@@ -178,5 +179,5 @@ def test_a_report_does_not_take_its_title_from_a_path(tmp_path, model, phantom, 
 def test_files_are_staged_in_a_folder_that_colleagues_can_read(tmp_path, model, phantom, prediction):
     """On Windows, a folder made with mode 700 gives its files an access list that they keep when they are moved."""
     write_result(model.bounds(prediction), tmp_path / "out", phantom)
-    with adding_to_result(tmp_path / "out", stored_result(tmp_path / "out")) as stage:
+    with staging(tmp_path / "out/result.json") as stage:
         assert stage.stat().st_mode == (tmp_path / "out").stat().st_mode

@@ -1,5 +1,7 @@
-"""The estimate and its lower and upper masks as one DICOM Segmentation."""
+"""The estimate, its lower and upper masks and a reader's corrections as one DICOM Segmentation."""
 
+import re
+from dataclasses import dataclass
 from typing import Any
 
 import highdicom as hd
@@ -14,7 +16,7 @@ from ConformalSegLib.errors import InputError
 from ConformalSegLib.io.dicom.headers import read_header
 from ConformalSegLib.reports import palette, wording
 from ConformalSegLib.reports.wording import percent
-from ConformalSegLib.result import Masks, Result
+from ConformalSegLib.result import Result
 from ConformalSegLib.scan import Scan
 
 EQUIPMENT: dict[str, Any] = {
@@ -25,6 +27,7 @@ EQUIPMENT: dict[str, Any] = {
 # They must be present in what we write, if only empty, and anonymisers delete or garble them.
 COPIED = "PatientID PatientName PatientBirthDate PatientSex AccessionNumber StudyID StudyDate StudyTime".split()  # noqa: SIM905
 FIRST_SERIES = 9001
+NOT_APPLICABLE = "NOT APPLICABLE"
 
 
 def _is_valid(keyword: str, value: Any) -> bool:
@@ -55,26 +58,65 @@ def source_images(scan: Scan) -> list[Dataset]:
     return images
 
 
-def segmentation(result: Result, masks: Masks, scan: Scan, images: list[Dataset], number: int) -> hd.seg.Segmentation:
-    """Structure n's estimate is segment n. The bounds follow, as segments of their own, since they overlap."""
-    names, phase = result.model.structure_names, masks.prediction.phase or ""
-    marked = "estimate" if result.applicable else "estimate, NOT APPLICABLE"
-    layers = [(name, marked, masks.prediction.classes == n + 1, palette.colour_of(n)) for n, name in enumerate(names)]
-    for name in masks.lower:
-        layers += [(name, "lower", masks.lower[name], palette.LOWER), (name, "upper", masks.upper[name], palette.UPPER)]
+@dataclass(frozen=True, eq=False)
+class Layer:
+    """One segment: a structure's estimate, one of its bounds, or the reader's mask of it."""
 
+    structure: str
+    kind: str
+    voxels: np.ndarray
+    colour: palette.Colour
+    description: str
+    algorithm_type: str = "AUTOMATIC"
+
+
+def mark_of(result: Result) -> str:
+    """What labels must say if the final numbers are not to be relied on."""
+    if result.review and result.review.status == "rejected":
+        return "REJECTED"
+    return "" if result.applicable or (result.review and result.review.changed) else NOT_APPLICABLE
+
+
+def person_name(result: Result) -> str | None:
+    """Of whoever signed. It is all one family name, since its parts are not known."""
+    reader = result.review and result.review.actions.reader
+    return re.sub(r"[\\^=]", " ", reader)[:63] + "^" if reader else None
+
+
+def layers_of(result: Result, volume: int) -> list[Layer]:
+    """Structure n's final mask is segment n. If that is the reader's, the estimates follow. Bounds come last."""
+    masks, names, layers = result.masks[volume], result.model.structure_names, []
+    if result.review and result.review.changed:
+        kind, final = f"by the reader, {mark_of(result)}".strip(", "), result.final_classes[volume]
+        layers += [
+            Layer(name, kind, final == n + 1, palette.colour_of(n), wording.whose(result), "SEMIAUTOMATIC")
+            for n, name in enumerate(names)
+        ]
+    kind = f"estimate, {mark_of(result) if result.applicable else NOT_APPLICABLE}".strip(", ")
+    about = "The model's estimate, before the reader's changes" if layers else result.review and wording.whose(result)
+    for n, name in enumerate(names):
+        colour = palette.ESTIMATE if len(layers) >= len(names) else palette.colour_of(n)
+        description = wording.verdict(result) or about or "Estimate"
+        layers.append(Layer(name, kind, masks.prediction.classes == n + 1, colour, description))
+    promise = f"{wording.bounds_name(result)} at leniency {percent(result.leniency)}"
+    for name in masks.lower:
+        layers.append(Layer(name, "lower", masks.lower[name], palette.LOWER, promise))
+        layers.append(Layer(name, "upper", masks.upper[name], palette.UPPER, promise))
+    return layers
+
+
+def segmentation(result: Result, volume: int, scan: Scan, images: list[Dataset]) -> hd.seg.Segmentation:
+    """Of the result's volume at this place. The bounds are segments of their own, since they overlap."""
+    layers, phase = layers_of(result, volume), result.masks[volume].prediction.phase or ""
     algorithm = hd.AlgorithmIdentificationSequence("ConformalSeg", codes.cid7162.ArtificialIntelligence, __version__)
     segments = []
-    for index, (name, kind, _voxels, colour) in enumerate(layers, 1):
-        category, type_ = structure_codes(result.model.anatomy, name)
-        display = hd.color.CIELabColor.from_rgb(*colour)
+    for index, layer in enumerate(layers, 1):
+        category, type_ = structure_codes(result.model.anatomy, layer.structure)
+        label, display = f"{layer.structure[:36]} {layer.kind}", hd.color.CIELabColor.from_rgb(*layer.colour)
         segment = hd.seg.SegmentDescription(
-            index, f"{name[:36]} {kind}", category, type_, "AUTOMATIC", algorithm, display_color=display
+            index, label, category, type_, layer.algorithm_type, algorithm, display_color=display
         )
-        promise = f"{wording.bounds_name(result)} at leniency {percent(result.leniency)}"
-        segment.SegmentDescription = (
-            promise if kind in ("lower", "upper") else (wording.verdict(result) or "Estimate")[:1024]
-        )
+        segment.SegmentDescription = layer.description[:1024]
         segments.append(segment)
 
     grid = scan.grid
@@ -93,18 +135,17 @@ def segmentation(result: Result, masks: Masks, scan: Scan, images: list[Dataset]
     step_mm, *pixel_mm = grid.spacing_mm.tolist()
     return hd.seg.Segmentation(
         images[:1] if geometry else images,
-        np.stack([layer[2] for layer in layers], -1),
+        np.stack([layer.voxels for layer in layers], -1),
         "BINARY",
         segments,
         series_instance_uid=hd.UID(),
-        series_number=FIRST_SERIES + number,
+        series_number=FIRST_SERIES + volume,
         sop_instance_uid=hd.UID(),
         instance_number=1,
         device_serial_number=result.model.sha256[:16],
-        series_description=" ".join(
-            f"ConformalSeg {phase} {'masks' if result.applicable else 'NOT APPLICABLE'}".split()
-        ),
+        series_description=" ".join(f"ConformalSeg {phase} {mark_of(result) or 'masks'}".split()),
         content_description="Research software, not a medical device",
+        content_creator_name=person_name(result),
         content_label="CONFORMALSEG",
         pixel_measures=hd.PixelMeasuresSequence(pixel_mm, step_mm, step_mm),
         omit_empty_frames=False,

@@ -1,0 +1,194 @@
+"""study.npz: all that a result needs to be opened again, without its scan, its model's folder or a network.
+
+It is a zip of NumPy arrays and JSON. Of the image it holds only the square that the report shows.
+"""
+
+import functools
+import io
+import json
+import zipfile
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import IO, Any, Literal
+
+import numpy as np
+
+from ConformalSegLib.anatomy.centiles import NormalRange
+from ConformalSegLib.anatomy.normal_ranges import NormalRanges
+from ConformalSegLib.basics.files import check_format, parsing
+from ConformalSegLib.bounds import bounds
+from ConformalSegLib.conformal.calibration import Calibration
+from ConformalSegLib.description import Description
+from ConformalSegLib.errors import InputError
+from ConformalSegLib.io.model_files import calibration_json, description_json, model_from_json
+from ConformalSegLib.prediction import CinePrediction, Cycle, Prediction, rounded_log_odds
+from ConformalSegLib.reports.pictures import view_of, window_of
+from ConformalSegLib.result import Normal, Result
+from ConformalSegLib.reviewing.corrections import reviewed
+from ConformalSegLib.reviewing.review import Review
+from ConformalSegLib.scan import MAX_CINE_VOXELS, Grid, Scan
+
+FORMAT = 1
+STUDY = "study.npz"
+RECORD, MODEL = "study.json", "model.json"  # its members, besides the arrays
+MAX_UNPACKED_BYTES = 16 * MAX_CINE_VOXELS
+PICTURE_MARGIN = 1.2  # room for a correction to reach beyond the estimate
+
+
+@dataclass(frozen=True)
+class Heading:
+    """What a result's files say of their study.
+
+    Attributes:
+        fingerprints: Of the scan, of each scan of a pair, or of a cine's first frame.
+        title, identity: For the report.
+        dicom: Whether it is exported. Only then does study.npz hold the source images' headers.
+        inputs_sha256: By which `batch` sees what is up to date.
+    """
+
+    fingerprints: Sequence[str]
+    title: str = ""
+    identity: Mapping[str, str] = field(default_factory=dict)
+    dicom: bool = False
+    inputs_sha256: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class KeptHeader:
+    """Stands for a DICOM file in `Scan.dicom_files`."""
+
+    content: bytes
+
+    def open(self, mode: Literal["rb"], /) -> IO[bytes]:
+        return io.BytesIO(self.content)
+
+
+def write_study(path: Path, result: Result, shown: Sequence[Scan], heading: Heading) -> None:
+    """`shown` are the volumes behind `result.masks`."""
+    arrays: dict[str, np.ndarray] = {}
+    volumes = []
+    for place, (masks, scan) in enumerate(zip(result.masks, shown, strict=True)):
+        prediction, view = masks.prediction, view_of(result, place)
+        box = view.box(PICTURE_MARGIN)
+        own = {
+            "classes": prediction.classes,
+            "log_odds": rounded_log_odds(prediction.log_odds),
+            "uncertainty": prediction.uncertainty.astype(np.float16),
+            "slice_doubt_ml": prediction.slice_doubt_ml,
+            "picture": np.interp(scan.voxels[box], window_of(scan, view), (0, 255)).round().astype(np.uint8),
+        }
+        if result.review and place in result.review.actions.corrected:
+            own["corrected"] = result.review.actions.corrected[place]
+        headers = _headers(scan) if heading.dicom else []
+        own |= {f"header{number}": np.frombuffer(header, np.uint8) for number, header in enumerate(headers)}
+        arrays |= {f"{place}/{name}": array for name, array in own.items()}
+        corner = [each.start for each in box]
+        volumes.append(
+            prediction.summary()
+            | {"affine": prediction.grid.affine.tolist(), "corner": corner, "headers": len(headers)}
+        )
+    record = {
+        "format": FORMAT,
+        "heading": asdict(heading),
+        "confidence": result.confidence,
+        "leniency": result.leniency,
+        "same_site": result.basis != result.calibration.basis((each.acquisition for each in result.summaries), False),
+        "normal": result.normal and asdict(result.normal),
+        "review": result.review and result.review.actions.to_json(),
+        "volumes": volumes,
+    }
+    if isinstance(cine := result.prediction, CinePrediction):
+        record["patient"] = {name: value for name, value in vars(cine).items() if name not in ("volumes", "cycle")}
+    if cycle := result.cycle:
+        arrays |= {"cycle/classes": cycle.classes, "cycle/volumes_ml": cycle.volumes_ml}
+        record["cycle"] = {"frames": cycle.frames, "chosen_by": cycle.chosen_by, "times_ms": cycle.times_ms}
+    members = {RECORD: json.dumps(record).encode(), MODEL: _model_bytes(result.model, result.calibration)}
+    _write_archive(path, members, arrays)
+
+
+def read_study(path: Path) -> tuple[Result, list[Scan], Heading]:
+    """The result with its review, and what the report shows of each of its volumes."""
+    with parsing(path), path.open("rb") as file, np.load(file) as stored:
+        if sum(member.file_size for member in stored.zip.infolist()) > MAX_UNPACKED_BYTES:
+            raise InputError(f"{path} is above the size limit of {MAX_UNPACKED_BYTES / 1e9:.1f} GB unpacked.")
+        record = json.loads(stored[RECORD])
+        check_format(record, FORMAT, path)
+        description, calibration = _model_from(stored[MODEL])
+        volumes = [_volume(stored, place, each) for place, each in enumerate(record["volumes"])]
+        shown = [_picture(stored, place, each, volumes[place].grid) for place, each in enumerate(record["volumes"])]
+        prediction: Prediction | CinePrediction = volumes[0]
+        if "patient" in record:
+            prediction = CinePrediction(tuple(volumes), _cycle(stored, record.get("cycle")), **record["patient"])
+        settings = {name: record[name] for name in ("confidence", "leniency", "same_site")}
+        result = bounds(description, calibration, prediction, normal=_normal(record["normal"]), **settings)
+        if record["review"]:
+            names = {place: f"{place}/corrected" for place in range(len(volumes))}
+            corrected = {place: stored[name] for place, name in names.items() if name in stored}
+            result = reviewed(result, Review.from_json(record["review"], corrected))
+        return result, shown, Heading(**record["heading"])
+
+
+def _write_archive(path: Path, members: Mapping[str, bytes], arrays: Mapping[str, np.ndarray]) -> None:
+    """As `np.savez_compressed`, but several times faster, and the same for the same content."""
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        for name, content in members.items():
+            with archive.open(name, "w") as member:
+                member.write(content)
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, array)
+
+
+@functools.lru_cache(maxsize=1)  # a batch writes the same one for each case
+def _model_bytes(description: Description, calibration: Calibration) -> bytes:
+    return json.dumps([description_json(description), calibration_json(calibration)]).encode()
+
+
+@functools.lru_cache(maxsize=1)  # and a worklist reads it for each
+def _model_from(content: bytes) -> tuple[Description, Calibration]:
+    described, calibrated = json.loads(content)
+    description, calibration = model_from_json(described, calibrated, (f"The model in {STUDY}",) * 2)
+    assert calibration is not None
+    return description, calibration
+
+
+def _headers(scan: Scan) -> list[bytes]:
+    from ConformalSegLib.io.dicom.export import source_headers
+
+    return source_headers(scan)
+
+
+def _volume(stored: Mapping[str, np.ndarray], place: int, summary: dict[str, Any]) -> Prediction:
+    classes, log_odds, uncertainty = (stored[f"{place}/{name}"] for name in ("classes", "log_odds", "uncertainty"))
+    prediction = Prediction.assemble(
+        summary, Grid(classes.shape, np.array(summary["affine"])), classes, log_odds, uncertainty
+    )
+    # Fill the cached property, so that the rounded log-odds leave the intervals exactly as they were.
+    vars(prediction)["slice_doubt_ml"] = stored[f"{place}/slice_doubt_ml"]
+    return prediction
+
+
+def _picture(stored: Mapping[str, np.ndarray], place: int, summary: dict[str, Any], grid: Grid) -> Scan:
+    square, voxels = stored[f"{place}/picture"], np.zeros(grid.shape, np.uint8)
+    voxels[tuple(slice(start, start + size) for start, size in zip(summary["corner"], square.shape, strict=True))] = (
+        square
+    )
+    headers = tuple(KeptHeader(stored[f"{place}/header{number}"].tobytes()) for number in range(summary["headers"]))
+    return Scan(voxels, grid, f"The picture in {STUDY}", dicom_files=(headers,) if headers else ())
+
+
+def _cycle(stored: Mapping[str, np.ndarray], record: dict[str, Any] | None) -> Cycle | None:
+    if record is None:
+        return None
+    cycle = Cycle(stored["cycle/classes"], stored["cycle/volumes_ml"], **record)
+    return replace(cycle, times_ms=cycle.times_ms and tuple(cycle.times_ms))
+
+
+def _normal(record: dict[str, Any] | None) -> Normal | None:
+    if record is None:
+        return None
+    if "weeks" in record:
+        return NormalRange(**record)
+    limits = {key: (low, high) for key, (low, high) in record["limits"].items()}
+    return NormalRanges(limits, record["sex"], record["age_years"], record["source"])
