@@ -1,4 +1,4 @@
-"""Sorting a study's images into stacks, by geometry, contrast and time and never by the names of series or files."""
+"""Sorting a study's images into stacks, by geometry, contrast and time."""
 
 import statistics
 from collections import Counter, defaultdict
@@ -8,12 +8,11 @@ import numpy as np
 
 from ConformalSegLib.io.dicom.pixels import Digests
 from ConformalSegLib.io.dicom.planes import Lattice, Plane
-from ConformalSegLib.io.dicom.stacks import FEWEST_SLICES, Stack, gap_tolerance_mm
+from ConformalSegLib.io.dicom.stacks import FEWEST_SLICES, SAME_THICKNESS_MM, Stack, gap_tolerance_mm
 from ConformalSegLib.io.dicom.takes import Take, grouped, takes_of
 
 SAME_PLACE_MM = 0.2
 SAME_LATTICE = 2e-3  # of a pixel
-SAME_THICKNESS_MM = 0.05
 CLOSEST_SLICES = 0.75  # of their thickness; two series that would lie closer are two stacks, not one interleaved
 SAME_BEAT_RATIO = 1.35  # a slice taken again at a heart rate further off may be of a stress study
 
@@ -50,7 +49,7 @@ def _families(planes: list[Plane]) -> list[list[Plane]]:
 def _belong_together(one: Plane, other: Plane) -> bool:
     return (
         abs(one.lattice.normal @ other.lattice.normal) > 1 - SAME_LATTICE
-        and abs(one.thickness_mm - other.thickness_mm) <= SAME_THICKNESS_MM
+        and abs(one.thickness_mm - other.thickness_mm) < SAME_THICKNESS_MM
         and one.technique.matches(other.technique)
         and _same_lattice(one.lattice, other.lattice)
     )

@@ -15,6 +15,7 @@ from ConformalSegLib.io.dicom.technique import COMPLEX_PARTS
 from ConformalSegLib.scan import Grid, check_size
 
 FEWEST_SLICES = 4  # a smaller stack beside a larger one is a scout or a long-axis view
+SAME_THICKNESS_MM = 0.05
 MAX_DRIFT_MM = 1.0
 LEAST_OVERLAP = 0.5  # of the stack's field of view, for a slice that has another
 

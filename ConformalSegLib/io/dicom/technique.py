@@ -43,6 +43,7 @@ class Technique:
     component: str
     echo: int
     is_scout: bool
+    is_stated: bool  # whether attributes give the contrast or mark a scout, and not just the series' name
     is_derived: bool
     is_uncorrected: bool  # for distortion. Siemens can store such a twin of each series.
     echo_ms: float | None
@@ -53,13 +54,17 @@ class Technique:
         """What decides how an image looks, whatever was done to it afterwards."""
         return self.modality, self.contrast, self.component, self.echo, self.is_scout
 
+    def differs_only_by_name(self, other: Technique) -> bool:
+        same = (self.modality, self.component, self.echo) == (other.modality, other.component, other.echo)
+        return same and self.weighting != other.weighting and not (self.is_stated or other.is_stated)
+
     def matches(self, other: Technique) -> bool:
         """Whether images of the two can be slices of one stack."""
         if (self.is_derived, self.is_uncorrected) != (other.is_derived, other.is_uncorrected):
             return False
-        return self.weighting == other.weighting and self.has_echo_of(other) and self._has_flip_of(other)
+        return self.weighting == other.weighting and self._has_echo_of(other) and self._has_flip_of(other)
 
-    def has_echo_of(self, other: Technique) -> bool:
+    def _has_echo_of(self, other: Technique) -> bool:
         if not (self.echo_ms and other.echo_ms):
             return True
         return abs(self.echo_ms - other.echo_ms) <= max(SAME_ECHO_MS, SAME_ECHO_SHARE * self.echo_ms)
@@ -72,12 +77,14 @@ class Technique:
 
 def technique_of(header: Header) -> Technique:
     image_type, name = header.words("FrameType", "ImageType"), header.text("SeriesDescription")
+    contrast = _contrast(header, set(image_type))
     return Technique(
         modality=header.text("Modality"),
-        contrast=_contrast(header, set(image_type)) or _named_contrast(name),
+        contrast=contrast or _named_contrast(name),
         component=_component(header, {*image_type[2:], header.text("ComplexImageComponent")}),
         echo=header.count("EchoNumbers") or 1,
         is_scout="LOCALIZER" in image_type or says(name or header.text("ProtocolName"), NAMED_SCOUT),
+        is_stated=bool(contrast) or "LOCALIZER" in image_type,
         is_derived="DERIVED" in image_type or "SECONDARY" in image_type,
         is_uncorrected="ND" in image_type and not {"DIS2D", "DIS3D"} & set(image_type),
         echo_ms=header.number("EffectiveEchoTime", "EchoTime"),

@@ -34,6 +34,7 @@ OTHERS = {
     "late enhancement": as_series(STILLS, 50, "SAX", InversionTime=300, CardiacNumberOfImages=1),
     "unmarked stills": as_series(STILLS, 51, "SAX", CardiacNumberOfImages=None),
     "perfusion": as_series(spoilt(IMAGES), 52, "SAX", ScanOptions="SR"),
+    "tagging": as_series(spoilt(flat(SLICES[::2])), 55, "cine_tag"),
     "derived": as_series(spoilt(IMAGES), 53, "InlineVF", ImageType=["DERIVED", "SECONDARY", "M"]),
     "uncorrected": as_series(spoilt(IMAGES), 54, "cine_ND", ImageType=["ORIGINAL", "PRIMARY", "M", "ND"]),
 }

@@ -49,6 +49,7 @@ def test_two_interleaved_series_are_one_stack(tmp_path):
     ("added", "cause"),
     [
         (tagged(SLICES[5], PixelSpacing=[1.4, 1.7]), "its pixels are 1.4 x 1.7 mm"),
+        (tagged(SLICES[5], SliceThickness=6), "6 mm thick"),
         (moved(SLICES[5], up_mm=2), "off the even spacing"),
         (tagged(SLICES[5], ImageType=["DERIVED", "SECONDARY"]), "processing"),
         (tagged(SLICES[5], StudyInstanceUID="1.9"), "another study"),

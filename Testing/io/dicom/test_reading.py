@@ -120,7 +120,9 @@ def test_two_sequences_on_neighbouring_slices_are_not_joined(tmp_path):
     beyond[:, 3] += 6 * beyond[:, 2]
     dicom(tmp_path, CINE)
     dicom(tmp_path, replace(CINE, grid=Grid(CINE.grid.shape, beyond)), first_series=8, SeriesDescription="tagging")
-    scan = read_scan(tmp_path)
+    with pytest.raises(InputError, match=r"continues the stack, but the names .* Choose one"):
+        read_scan(tmp_path)
+    scan = read_scan(tmp_path, series=1)
     assert_same_scan(scan, CINE)
     assert "series 8 'tagging' (tagging, 30)" in scan.notes[0]
 

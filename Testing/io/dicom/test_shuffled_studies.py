@@ -3,6 +3,7 @@
 import random
 from collections import Counter
 
+import pytest
 from makers import assert_same_scan, small_scan
 from pydicom.uid import generate_uid
 from studies import as_series, flat, saved, slices_of, spoilt, tagged
@@ -12,6 +13,7 @@ from ConformalSegLib import InputError, read_scan
 CINE = small_scan((4, 5, 21, 17))
 SLICES = slices_of(CINE, AcquisitionTime="101500")
 NAMES = ["SA", "SA", "cine_b1", "cine_b2", "extra", "rpt", "FIESTA", "", "Kurzachse über Basis"]
+MISLEADING_NAMES = ["localizer", "PSIR", "tagging"]
 LATE_ENHANCEMENT = tagged(spoilt([frames[1] for frames in SLICES]), InversionTime=300, CardiacNumberOfImages=1)
 EARLIER_TAKE = tagged(spoilt(SLICES[2]), AcquisitionTime="100000")
 
@@ -62,6 +64,14 @@ def outcome_of(seed, folder):
     assert scan.voxels.shape == CINE.voxels.shape, f"seed {seed}"
     assert_same_scan(scan, CINE)
     return "same"
+
+
+@pytest.mark.parametrize("name", MISLEADING_NAMES)
+@pytest.mark.parametrize("renamed", [slice(0, 1), slice(2, 3), slice(1, 5)])
+def test_a_misleading_name_on_some_slices_never_gives_a_shorter_stack(tmp_path, name, renamed):
+    others = [frames for frames in SLICES if frames not in SLICES[renamed]]
+    with pytest.raises(InputError, match="the names"):
+        read_scan(saved(tmp_path, as_series(flat(others), 5) + as_series(flat(SLICES[renamed]), 6, name)))
 
 
 def test_a_shuffled_study_gives_the_same_scan_or_a_refusal(tmp_path):
