@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -32,14 +33,8 @@ def export_dicom(reading: Reading, out: str | os.PathLike[str], source: str | os
         raise InputError(_("Give the DICOM folder that this scan came from."))
     if not np.isclose(stored.grid.voxel_ml, stored.scans[0].grid.voxel_ml, rtol=1e-4):
         raise InputError(_("This scan was measured under a transform that scales it, unlike its DICOM files."))
-    frames = [
-        frame
-        for read in readers
-        for scan in _stacks(read)
-        for frame in (map(scan.frame, range(len(scan.voxels))) if scan.is_cine else [scan])
-    ]
     scans = []
-    for measured in stored.scans:
+    for measured, frames in zip(stored.scans, itertools.tee(_frames(readers), len(stored.scans)), strict=True):
         same = (
             each
             for each in frames
@@ -71,9 +66,16 @@ def _readers(reading: Reading, source: str | os.PathLike[str] | None) -> list[Ca
     return readers
 
 
+def _frames(readers: list[Callable[[int | None], Scan]]) -> Iterator[Scan]:
+    for read in readers:
+        for scan in _stacks(read):
+            yield from map(scan.frame, range(len(scan.voxels))) if scan.is_cine else [scan]
+
+
 def _stacks(read: Callable[[int | None], Scan]) -> Iterator[Scan]:
+    """The likeliest first. No stack has the number 0, so asking for it lists them all."""
     try:
-        yield read(None)
+        yield read(0)
     except SeveralStacks as several:
         for number in range(1, len(several.choices) + 1):
             with contextlib.suppress(InputError):

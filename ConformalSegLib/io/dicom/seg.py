@@ -26,6 +26,7 @@ EQUIPMENT: dict[str, Any] = {
 }
 # They must be present in what we write, if only empty, and anonymisers delete or garble them.
 COPIED = "PatientID PatientName PatientBirthDate PatientSex AccessionNumber StudyID StudyDate StudyTime".split()  # noqa: SIM905
+SHARED_BY_SOURCES = "SeriesInstanceUID", "FrameOfReferenceUID", "Rows", "Columns", "ImageOrientationPatient"
 FIRST_SERIES = 9001
 NOT_APPLICABLE = "NOT APPLICABLE"
 
@@ -55,6 +56,11 @@ def source_images(scan: Scan) -> list[Dataset]:
         for keyword in ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID", "FrameOfReferenceUID"):
             if not image.get(keyword):
                 raise InputError(f"{scan.source} has no {keyword}, which an export must refer to.")
+    if len({image.StudyInstanceUID for image in images}) > 1:
+        raise InputError(
+            f"{scan.source} has another StudyInstanceUID in each file, so there is no study to export into. "
+            "Anonymise it again with the UIDs kept consistent, or leave out the DICOM export."
+        )
     return images
 
 
@@ -121,8 +127,8 @@ def segmentation(result: Result, volume: int, scan: Scan, images: list[Dataset])
 
     grid = scan.grid
     geometry: dict[str, Any] = {}
-    homes = {(image.SeriesInstanceUID, image.FrameOfReferenceUID) for image in images}
-    # highdicom ties frames to their source images only within one series of single-frame files.
+    homes = {tuple(str(image.get(keyword)) for keyword in SHARED_BY_SOURCES) for image in images}
+    # highdicom ties frames to their source images only within one series of single-frame files on one grid.
     if len(images) != grid.shape[0] or "NumberOfFrames" in images[0] or len(homes) > 1:
         geometry = {
             "plane_positions": [

@@ -1,6 +1,7 @@
 """Read back by dcmqi and DCMTK, and checked by dciodvfy."""
 
 import json
+import shutil
 import subprocess
 import sysconfig
 import xml.etree.ElementTree as ElementTree
@@ -11,8 +12,9 @@ import numpy as np
 import pydicom
 import pytest
 from makers import dicom, enhanced_dicom, respaced, rotated, written
+from studies import flat, moved, saved, slices_of, tagged
 
-from ConformalSegLib import read_scan, write_result
+from ConformalSegLib import InputError, read_scan, write_result
 from ConformalSegLib.io.alignment import placed
 from ConformalSegLib.io.images import read_image
 
@@ -122,6 +124,22 @@ def test_each_layout_of_the_source_is_exported(model, phantom, tmp_path, layout)
     for path in tmp_path.glob("out/*.dcm"):
         assert not errors(path)
         assert pydicom.dcmread(path).PatientName == ("" if layout == "enhanced" else "Zoë^Synthetic")
+
+
+def test_a_zip_with_a_slice_of_another_matrix_is_exported(model, phantom, tmp_path):
+    images = flat(slices_of(phantom))
+    pixels = images[0].pixel_array[:, 2:-2]
+    narrower = tagged(moved(images[:1], columns=2), PixelData=pixels.tobytes(), Columns=pixels.shape[1])
+    scan = read_scan(shutil.make_archive(tmp_path / "study", "zip", saved(tmp_path / "in", narrower + images[1:])))
+    result = model.bounds(model.predict(scan))
+    write_result(result, tmp_path / "out", scan, dicom=True)
+    assert_read_back(result, tmp_path / "out")
+
+
+def test_files_with_a_study_uid_each_are_not_exported(model, phantom, tmp_path):
+    scan = read_scan(saved(tmp_path, tagged(flat(slices_of(phantom)), StudyInstanceUID=lambda index: f"1.2.{index}")))
+    with pytest.raises(InputError, match="another StudyInstanceUID in each file"):
+        write_result(model.bounds(model.predict(scan)), tmp_path / "out", scan, dicom=True)
 
 
 def test_a_scan_that_is_not_applicable_is_exported_marked_and_without_bounds(phantom, tmp_path, cli):

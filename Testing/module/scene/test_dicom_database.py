@@ -8,6 +8,7 @@ import slicer
 from makers import assert_same_scan, dicom, figures, rotated, small_scan
 from probes import answer_dialogs, composite
 from runtime import spin
+from studies import as_series, flat, saved, slices_of, spoilt
 
 from ConformalSegLib import Scan, read_scan
 
@@ -119,3 +120,11 @@ def test_the_last_patients_result_goes_when_a_multi_volume_comes_on_view(ui, rea
     loaded(tmp_path, dicom_module.as_multi_volume)
     assert not reading.is_shown
     assert not ui.resultPane.visible
+
+
+def test_a_stack_that_was_chosen_over_the_likeliest_is_exported(widget, phantom, tmp_path):
+    images = flat(slices_of(phantom))
+    saved(tmp_path / "study", as_series(images, 2, "localizer") + as_series(spoilt(images), 3))
+    reading = widget.logic.run(widget.logic.load(tmp_path / "study", series=2), "phantom")
+    widget.logic.export_dicom(reading, tmp_path / "out")
+    assert (tmp_path / "out/segmentation.dcm").is_file()
