@@ -30,7 +30,7 @@ class ConformalSeg(ScriptedLoadableModule):
         ScriptedLoadableModule.__init__(self, parent)
         parent.title = _("ConformalSeg")
         parent.categories = [translate("qSlicerAbstractCoreModule", "Segmentation")]
-        parent.dependencies = ["Colors", "Plots", "SampleData", "Segmentations", "Sequences"]
+        parent.dependencies = ["Colors", "Markups", "Plots", "SampleData", "Segmentations", "Sequences"]
         parent.contributors = ["The ConformalSeg developers"]
         parent.helpText = _(
             "Segments an MR scan, with an interval for each volume and a lower and an upper mask. "

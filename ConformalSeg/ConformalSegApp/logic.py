@@ -12,14 +12,15 @@ import numpy as np
 import slicer
 from slicer.i18n import tr as _
 
-from ConformalSegApp.runtime import models, requirements
+from ConformalSegApp.runtime import models, requirements, training
 from ConformalSegApp.runtime.worker import worker
+from ConformalSegApp.scene import clicks as click_nodes
 from ConformalSegApp.scene import dicom_database, export, scans, segments, sites, tables
 from ConformalSegApp.scene.arrays import grid_of
 from ConformalSegApp.scene.reading import Reading
 from ConformalSegApp.scene.readings import readings
 from ConformalSegApp.scene.storage import Stored
-from ConformalSegLib import Model, Scan, batch, read_cases
+from ConformalSegLib import Clicks, Model, Scan, batch, read_cases
 from ConformalSegLib.anatomy.centiles import Centiles
 from ConformalSegLib.basics.progress import Progress, unwatched
 from ConformalSegLib.calibrating.cases import Case
@@ -30,6 +31,7 @@ from ConformalSegLib.io.alignment import placed
 from ConformalSegLib.io.installing import install_model
 from ConformalSegLib.io.results import shown_volumes
 from ConformalSegLib.model import DEFAULT_CONFIDENCE, DEFAULT_LENIENCY, DEFAULT_MODEL
+from ConformalSegLib.training.job import Job
 
 PathLike = str | os.PathLike[str]
 
@@ -63,6 +65,7 @@ class Logic:
         *,
         es_volume: Any = None,
         segmentation: Any = None,
+        clicks: Clicks | None = None,
         height_cm: float | None = None,
         weight_kg: float | None = None,
         same_site: bool = False,
@@ -73,7 +76,8 @@ class Logic:
         """Segment a volume or a sequence and draw the result, in place of this volume's earlier one.
 
         With `es_volume`, the two are the anatomy's first and second phase. `frames` are as for `Model.predict`.
-        `segmentation` is another tool's, for a model without a network.
+        `segmentation` is another tool's, for a model without a network. A draft takes `clicks`, or else the points
+        that were placed on the volume in the panel.
         A failure removes the earlier result too; `Cancelled` leaves it.
         """
         sources = [self.readable(node) for node in ([volume] if es_volume is None else [volume, es_volume])]
@@ -84,6 +88,8 @@ class Logic:
                 grid, loaded = grid_of(sources[0]), models.load(model, device)
                 loaded.check(confidence, leniency, phase, cine=len(inputs) > 1 or inputs[0].is_cine)
                 external = _external_classes(loaded, sources, segmentation)
+                if loaded.description.takes_clicks:
+                    inputs[0] = inputs[0].with_clicks(clicks or click_nodes.clicks_on(sources[0]))
                 if len(inputs) > 1:
                     inputs[1] = _in_order_of(inputs[0], inputs[1])
                     prediction: Any = loaded.predict_pair(inputs[0], inputs[1], progress)
@@ -138,7 +144,7 @@ class Logic:
             options["read"] = lambda case: copies[case.image].result()
         with self._working([]):
             loaded = models.load(model, device)
-            if not loaded.description.external_kind:
+            if loaded.description.has_network:
                 requirements.ensure()
             rows = batch(
                 loaded, listed, out, confidence, leniency, phase, progress or _printing(len(listed)), **options
@@ -153,7 +159,7 @@ class Logic:
     def warm(self, model: PathLike = DEFAULT_MODEL, device: str = "auto") -> None:
         """Get the worker ready in the background. It installs nothing."""
         loaded = models.load(model, device)
-        if not (Logic.busy or loaded.description.external_kind or requirements.missing()):
+        if loaded.description.has_network and not (Logic.busy or requirements.missing()):
             worker().warm(loaded)
 
     def models(self) -> list[str]:
@@ -178,6 +184,35 @@ class Logic:
     def calibrate_site(self, model: PathLike = DEFAULT_MODEL, origin: str = INDEPENDENT) -> str:
         """Make a new copy of the model, calibrated on the site's cases, and return its name."""
         return models.offered_as(sites.calibrate(models.load(model), origin))
+
+    def keep_cases_in(self, folder: PathLike, model: PathLike = DEFAULT_MODEL) -> None:
+        """Keep the scans and labels of the site's cases for this model in a folder of the user's choice."""
+        self.site(model).keep_cases_in(Path(folder))
+
+    def train(
+        self,
+        model: PathLike = DEFAULT_MODEL,
+        confidence: float = DEFAULT_CONFIDENCE,
+        steps: int | None = None,
+        *,
+        device: str = "auto",
+        progress: Progress = unwatched,
+    ) -> str:
+        """Train on the site's cases, calibrate on some that are held back, add the model, and return its name.
+
+        It starts from the weights of `model`, if that has any. A training that was cancelled resumes as it began.
+        """
+        return training.run(self.training_job(model, confidence, steps), device, progress)
+
+    def training_job(self, model: PathLike, confidence: float, steps: int | None) -> Job:
+        """The unfinished training of the site's cases, or else a new one."""
+        requirements.ensure(for_training=True)
+        labelled = self.site(model).labelled
+        return Job.unfinished(labelled) or Job.begin(labelled, models.load(model), confidence, steps)
+
+    def cancel_training(self) -> None:
+        """Make `train` raise `Cancelled`. The steps so far are kept."""
+        training.trainer().cancel()
 
     @contextmanager
     def _working(self, sources: list[Any]) -> Iterator[None]:
@@ -207,7 +242,8 @@ def _external_classes(model: Model, sources: list[Any], segmentation: Any) -> np
     """The other tool's classes; or None, once the network can run."""
     model.check_external(segmentation is not None)
     if segmentation is None:
-        requirements.ensure()
+        if model.description.has_network:
+            requirements.ensure()
         return None
     if len(sources) > 1:
         raise InputError(_("Another tool's segmentation serves one volume here. Leave the second volume out."))

@@ -1,6 +1,7 @@
 """Approved scans and their labels in a folder, with a case list that every command reads."""
 
 import re
+import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -107,7 +108,7 @@ class LabelledSet:
             else:
                 rows.append(row)
 
-        write_json(self.folder / ABOUT, {"format": FORMAT, "structures": {s.name: s.label for s in structures}})
+        self.begin(structures)
         values = np.array([0, *(structure.label for structure in structures)], np.uint16)
         for column, voxels in (("image", scan.voxels), ("label", values[truth])):
             with replacing(self.folder / files[column]) as temporary:
@@ -129,6 +130,37 @@ class LabelledSet:
         if fingerprint := self.fingerprint_of(case):
             for name in OWN_FILES.values():
                 (self.folder / name.format(fingerprint)).unlink(missing_ok=True)
+
+    def take_over(self, other: "LabelledSet") -> None:
+        """Move another set's cases here. Nothing is deleted before all of them have arrived.
+
+        Raises:
+            InputError: The two lists contradict each other, or the other has rows whose files are not its own.
+        """
+        self.require_structures(other.structures or self.structures)
+        if foreign := [case for case in other.cases() if not other.fingerprint_of(case)]:
+            raise InputError(f"{other.folder} lists {foreign[0]}, whose files are not the set's own to move.")
+        held = set(map(self.fingerprint_of, self.cases()))
+        if both := [case for case in other.cases() if other.fingerprint_of(case) in held]:
+            raise InputError(f"{self.folder} already holds the scan of {both[0]}. Remove your own case first.")
+        if not other.cases():
+            return
+        CaseList(self.folder, (*self.cases(), *other.cases()))  # refuses a patient who is listed twice
+        own = (name.format(other.fingerprint_of(case)) for case in other.cases() for name in OWN_FILES.values())
+        names = [name for name in own if (other.folder / name).exists()]
+        for name in names:
+            with replacing(self.folder / name) as temporary:
+                shutil.copyfile(other.folder / name, temporary)
+        rows = [*self._rows(), *other._rows()]
+        self.begin(other.structures)
+        write_table(self.folder / CASES, rows)
+        for name in (CASES, *names):
+            (other.folder / name).unlink()
+
+    def begin(self, structures: Sequence[Structure]) -> None:
+        """Make the folder a set of these structures, unless it is one."""
+        self.require_structures(structures)
+        write_json(self.folder / ABOUT, {"format": FORMAT, "structures": {s.name: s.label for s in structures}})
 
     def fingerprint_of(self, case: Case) -> str | None:
         """Of a case's scan, without reading it. A row that the user added has none."""

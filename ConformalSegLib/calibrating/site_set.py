@@ -41,7 +41,31 @@ class SiteSet:
 
     @property
     def labelled(self) -> LabelledSet:
-        return LabelledSet(self.folder / f"labels-{sha256_of(self.model.labels)[:8]}")
+        """Its scans and labels: in the folder that the user chose, or else in its own."""
+        if not self._choice.exists():
+            return LabelledSet(self._own_labels)
+        with parsing(self._choice):
+            return LabelledSet(Path(read_json(self._choice)["folder"]))
+
+    def keep_cases_in(self, folder: Path) -> None:
+        """Cases in its own folder move there. A folder that was chosen before stays as it is.
+
+        Raises:
+            InputError: The folder holds another kind of case list, or cases that contradict the set's.
+        """
+        chosen, own = LabelledSet(folder.resolve()), LabelledSet(self._own_labels.resolve())
+        chosen.begin(self.model.structures)
+        if chosen != own:
+            chosen.take_over(own)
+        write_json(self._choice, {"format": 1, "folder": str(chosen.folder)})
+
+    @property
+    def _own_labels(self) -> Path:
+        return self.folder / f"labels-{sha256_of(self.model.labels)[:8]}"
+
+    @property
+    def _choice(self) -> Path:
+        return self._own_labels / "kept-in.json"
 
     def entries(self) -> list[Entry]:
         return _read_entries(self.path) if self.path.exists() else []
@@ -54,6 +78,10 @@ class SiteSet:
             raise InputError("Give the patient's name or number, so that each patient counts once.")
         if origin != CORRECTED and truth.any() and np.array_equal(truth, prediction.classes):
             raise InputError("This segmentation is the model's own estimate. Add it as corrected, not as independent.")
+        if self._choice.exists() and not self.labelled.structures:
+            raise InputError(
+                f"Your cases are kept in {self.labelled.folder}, which is gone. Connect it, or choose anew."
+            )
         entries, replaced = self.entries(), set()
         known = [(entry.patient, entry.record.phase, entry.fingerprint) for entry in entries]
         known += [(case.patient, case.phase, fingerprint) for fingerprint, case in self._unscored(entries).items()]
@@ -68,6 +96,7 @@ class SiteSet:
                 replaced.add(fingerprint)
         entry = Entry.of(patient, origin, scan, prediction, truth, self.model)
         self._forget_scans(replaced - {scan.fingerprint})
+        scan = scan.with_clicks(prediction.clicks)
         self.labelled.add(patient, origin, scan, prediction.phase, truth, self.model.structures)
         self._write([*(each for each in entries if each.fingerprint not in replaced), entry])
 

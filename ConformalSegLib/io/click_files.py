@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -24,8 +25,7 @@ def read_clicks(path: str | os.PathLike[str]) -> Clicks:
     Raises:
         InputError: The file is no point list, or a point's label does not say which kind of click it is.
     """
-    points: dict[str, list[Point]] = {FLUID: [], LEAVE_OUT: []}
-    content = read_json(Path(path))
+    labelled, content = [], read_json(Path(path))
     if not (isinstance(content, dict) and "markups" in content):
         raise InputError(f"{path} is not a point list. Save the clicks from Slicer, as .mrk.json.")
     with parsing(path):
@@ -35,11 +35,19 @@ def read_clicks(path: str | os.PathLike[str]) -> Clicks:
             signs = TO_LPS[markup.get("coordinateSystem", "LPS")]
             for point in markup.get("controlPoints", []):
                 if point.get("positionStatus", "defined") == "defined":
-                    points[_kind(point.get("label", ""), path)].append(tuple(np.multiply(point["position"], signs)))
+                    labelled.append((point.get("label", ""), np.multiply(point["position"], signs)))
+        return labelled_clicks(labelled, path)
+
+
+def labelled_clicks(labelled: Iterable[tuple[str, np.ndarray]], source: object) -> Clicks:
+    """From each point's label and position in LPS. `source` names their list in messages."""
+    points: dict[str, list[Point]] = {FLUID: [], LEAVE_OUT: []}
+    for label, position in labelled:
+        points[_kind(label, source)].append(tuple(position))
     try:
         return Clicks(tuple(points[FLUID]), tuple(points[LEAVE_OUT]))
     except InputError as error:
-        raise InputError(f"{path}: {error}") from error
+        raise InputError(f"{source}: {error}") from error
 
 
 def write_clicks(path: Path, clicks: Clicks) -> None:
@@ -54,9 +62,9 @@ def write_clicks(path: Path, clicks: Clicks) -> None:
     )
 
 
-def _kind(label: str, path: object) -> str:
+def _kind(label: str, source: object) -> str:
     words = re.sub(r"[\W_]+", " ", label.casefold()).strip()
     for kind in (FLUID, LEAVE_OUT):
         if words.startswith(kind):
             return kind
-    raise InputError(f"{path} has a point labelled {label!r}. Begin each label with {FLUID!r} or {LEAVE_OUT!r}.")
+    raise InputError(f"{source} has a point labelled {label!r}. Begin each label with {FLUID!r} or {LEAVE_OUT!r}.")

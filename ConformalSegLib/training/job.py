@@ -15,6 +15,7 @@ from ConformalSegLib.training.recipes import Recipe, work_folder
 
 FORMAT = 1
 WORK, JOB = "training-in-progress", "job.json"
+NEW_NETWORK = Recipe.network
 STEPS_FROM_NOTHING, STEPS_TO_ADAPT = Recipe.steps, 2000
 PREPARED, TRAINED, DESCRIBED = 0.02, 0.94, 0.97  # the share of the work that is done after each stage
 
@@ -26,6 +27,7 @@ class Job:
     Attributes:
         name: Of the model to make.
         base: The folder of the model whose anatomy and structures it takes, and whose weights if it has any.
+        network: The base's own, or else one that trains on a CPU.
         held_back: The patients who calibrate. All others train.
         origin: Of the labels that calibrate.
     """
@@ -33,6 +35,7 @@ class Job:
     labelled: LabelledSet
     name: str
     base: str
+    network: str
     steps: int
     held_back: tuple[str, ...]
     origin: str
@@ -52,7 +55,8 @@ class Job:
             raise InputError(f"{labelled.folder} has an unfinished training. Resume it, or discard it.")
         stem = about.name.partition("-site")[0].partition("-own")[0].removesuffix("-draft")
         steps = usual_steps(base) if steps is None else steps
-        job = cls(labelled, f"{stem}-own", str(base.folder), steps, tuple(sorted(plan.held_back)), plan.origin)
+        network, held_back = about.network.network if about.has_network else NEW_NETWORK, tuple(sorted(plan.held_back))
+        job = cls(labelled, f"{stem}-own", str(base.folder), network, steps, held_back, plan.origin)
         job.discard()
         decided = {key: value for key, value in asdict(job).items() if key != "labelled"}
         write_json(job.folder / JOB, {"format": FORMAT, **decided})
@@ -67,8 +71,8 @@ class Job:
         with parsing(path):
             stored = read_json(path)
             check_format(stored, FORMAT, path)
-            held_back = tuple(stored["held_back"])
-            return cls(labelled, stored["name"], stored["base"], stored["steps"], held_back, stored["origin"])
+            del stored["format"]
+            return cls(labelled, **stored | {"held_back": tuple(stored["held_back"])})
 
     @property
     def folder(self) -> Path:

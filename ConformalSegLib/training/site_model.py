@@ -40,7 +40,7 @@ def make_model(job: Job, device: str = "auto", progress: Progress = unwatched) -
 
     Training(
         cache,
-        _preset(cache, base, job.steps),
+        _preset(cache, base, job),
         job.model_folder,
         device,
         start,
@@ -68,10 +68,11 @@ def _training_cases(job: Job, progress: Progress) -> Cache:
     return prepare(replace(listed, cases=cases), folder, progress=progress)
 
 
-def _preset(cache: Cache, base: Model, steps: int) -> Preset:
-    """The base's own network and pixels; or, without one, a network that trains on a CPU."""
+def _preset(cache: Cache, base: Model, job: Job) -> Preset:
+    """With the base's own pixels, or else with those that suit the scans."""
     about, grids = base.description, (cache.read(case)[0].grid for case in cache.cases)
-    preset = chosen_preset(None, grids, about.network if about.has_network else None, {"steps": steps})
+    changes = {"network": job.network, "steps": job.steps}
+    preset = chosen_preset(None, grids, about.network if about.has_network else None, changes)
     if about.takes_clicks:  # fluid is told from the bladder by what lies around it, so a patch must span the uterus
         pixel_mm = max(preset.recipe.pixel_mm, PRESETS["amniotic-fluid"].recipe.pixel_mm)
         return replace(preset, recipe=replace(preset.recipe, pixel_mm=pixel_mm))

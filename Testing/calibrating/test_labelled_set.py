@@ -6,6 +6,7 @@ from ConformalSegLib import Clicks, InputError, read_cases
 from ConformalSegLib.anatomy.structures import structures_from
 from ConformalSegLib.calibrating.labelled import read_labelled
 from ConformalSegLib.calibrating.labelled_set import LabelledSet
+from ConformalSegLib.calibrating.site_set import SiteSet
 
 STRUCTURES = structures_from({"wall": 3, "cavity": 300})
 
@@ -73,3 +74,35 @@ def test_a_users_own_rows_columns_and_files_are_kept(kept):
         kept.remove(case)
     assert kept.cases() == ()
     assert list(kept.folder.glob("*/*")) == [theirs]
+
+
+@pytest.fixture
+def site(tmp_path, model, phantom, prediction):
+    """A site's set with one case."""
+    site = SiteSet(tmp_path / "site", model.description)
+    site.add("a", "corrected", phantom, prediction, prediction.classes)
+    return site
+
+
+def test_a_sites_cases_move_to_the_chosen_folder_and_join_those_that_are_there(site, kept, model):
+    kept.add("b", "independent", small_scan(), None, np.zeros((6, 21, 17), np.uint8), model.description.structures)
+    site.keep_cases_in(kept.folder)
+    assert site.labelled == kept
+    assert [case.patient for case in kept.cases()] == ["b", "a"]
+    assert all(case.image.exists() and case.label.exists() for case in kept.cases())
+    assert not list(site.folder.rglob("*.nii.gz"))
+
+
+def test_a_folder_that_cannot_take_them_leaves_the_cases_where_they_are(site, kept):
+    add(kept, "b", 0)
+    with pytest.raises(InputError, match="not of fluid"):
+        site.keep_cases_in(kept.folder)
+    assert site.labelled.cases()[0].image.exists()
+
+
+def test_no_case_is_added_while_the_chosen_folder_is_gone(site, kept, phantom, prediction):
+    site.keep_cases_in(kept.folder)
+    kept.folder.rename(kept.folder.with_name("unplugged"))
+    with pytest.raises(InputError, match="which is gone"):
+        site.add("a", "corrected", phantom, prediction, prediction.classes)
+    assert not kept.folder.exists()

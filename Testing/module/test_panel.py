@@ -61,7 +61,7 @@ def test_the_first_screen_is_open_a_volume_a_model_and_apply(widget, ui):
     ]
     assert {each.name for each in controls if each.visible} == {"openFileButton", "openFolderButton", "applyButton"}
     assert ui.volumeSelector.visible and ui.modelBox.visible and not ui.applyButton.enabled
-    assert [ui.modelBox.itemText(row) for row in range(2)] == ["cardiac-cine", "phantom (synthetic)"]
+    assert [ui.modelBox.itemText(row) for row in range(3)] == ["cardiac-cine", "fluid-draft", "phantom (synthetic)"]
 
 
 def test_sliders_redraw_masks_and_intervals_without_the_worker(widget, ui, reading, model):

@@ -10,6 +10,7 @@ from slicer.i18n import tr as _
 
 from ConformalSegApp.logic import Logic
 from ConformalSegApp.panel import dialogs
+from ConformalSegApp.panel.drafting import Drafting
 from ConformalSegApp.panel.frames import Frames
 from ConformalSegApp.panel.inputs import Inputs
 from ConformalSegApp.panel.patient import Patient
@@ -18,6 +19,7 @@ from ConformalSegApp.panel.saving import Saving
 from ConformalSegApp.panel.section import CAUTION, REFUSED, Section, say
 from ConformalSegApp.panel.site_section import SiteSection
 from ConformalSegApp.panel.sliders import Sliders
+from ConformalSegApp.panel.training import Training
 from ConformalSegApp.panel.view_controls import ViewControls
 from ConformalSegApp.runtime import models, requirements
 from ConformalSegApp.runtime.worker import WorkerError
@@ -36,7 +38,7 @@ class Panel:
         self._chosen_id = ""
         self._taken: Reading | None = None  # the result that the controls were last set from
         self.inputs, self.sliders, self.frames = Inputs(self), Sliders(self), Frames(self)
-        self.view = ResultView(self)
+        self.view, self.training = ResultView(self), Training(self)
         self.sections: list[Section] = [
             self.inputs,
             self.sliders,
@@ -46,6 +48,8 @@ class Panel:
             ViewControls(self),
             Saving(self),
             SiteSection(self),
+            Drafting(self),
+            self.training,
         ]
         ui.errorLabel.styleSheet, ui.withheldLabel.styleSheet = REFUSED, CAUTION
         readings().listeners.append(self._follow_view)
@@ -65,7 +69,8 @@ class Panel:
 
     def enter(self) -> None:
         self.guarded(self.model_chosen)
-        if (missing := requirements.missing()) and self.ui.externalSelector.isHidden():
+        needs_torch = self.ui.externalSelector.isHidden() and self.ui.draftingForm.isHidden()
+        if (missing := requirements.missing()) and needs_torch:
             text = _("The first Apply will ask to install {packages}. Nothing else needs the internet.")
             say(self.ui.statusLabel, text.format(packages=", ".join(missing)))
 

@@ -25,7 +25,7 @@ class SiteSection(Section):
         ui.approvedSelector.setMRMLScene(slicer.mrmlScene)
         self.on(ui.correctedBox, "toggled(bool)", self._site.refresh)
         self.on_click(ui.addCaseButton, self._add_case)
-        self.on_click(ui.removeCaseButton, self._site.remove)
+        self.on_click(ui.removeCaseButton, self._remove_case)
         self.on_click(ui.calibrateButton, self._calibrate)
 
     def scan_chosen(self, volume: Any, reading: Reading | None) -> None:
@@ -39,7 +39,12 @@ class SiteSection(Section):
 
     def _add_case(self) -> None:
         self._site.add(self.panel.reading)
+        self.panel.training.refresh()
         self.panel.report(status=_("Added the case."))
+
+    def _remove_case(self) -> None:
+        self._site.remove()
+        self.panel.training.refresh()
 
     def _calibrate(self) -> None:
         name = self._site.calibrate()

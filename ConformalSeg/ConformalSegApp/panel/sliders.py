@@ -51,10 +51,10 @@ class Sliders(Section):
     def offer(self, calibration: Calibration, phases: Sequence[str | None]) -> None:
         ui = self.ui
         self._leniencies = calibration.scores.leniencies_per_mille
+        ui.boundsGroup.visible = bool(calibration.patients)  # a draft has no bounds to set
+        highest = calibration.scores.highest_percent(phases) if calibration.patients else 99
         with silently(ui.confidenceSlider, ui.leniencySlider):
-            ui.confidenceSlider.setRange(
-                LOWEST_PERCENT, max(calibration.scores.highest_percent(phases), LOWEST_PERCENT)
-            )
+            ui.confidenceSlider.setRange(LOWEST_PERCENT, max(highest, LOWEST_PERCENT))
             ui.confidenceSlider.value = self._wanted
             ui.leniencySlider.setRange(0, len(self._leniencies) - 1)
         self._label()

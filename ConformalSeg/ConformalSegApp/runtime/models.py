@@ -10,7 +10,7 @@ from ConformalSegApp.runtime.folders import data_folder
 from ConformalSegApp.runtime.worker import WorkerPredictor
 from ConformalSegLib.description import DESCRIPTION
 from ConformalSegLib.errors import InputError
-from ConformalSegLib.model import BUNDLED, DEFAULT_MODEL, DRAFT_MODEL, Model, bundled_models
+from ConformalSegLib.model import BUNDLED, DEFAULT_MODEL, Model, bundled_models
 
 
 def added_folder() -> Path:
@@ -20,7 +20,6 @@ def added_folder() -> Path:
 def available() -> dict[str, Path]:
     """Folders by name, the default first."""
     folders = {name: BUNDLED / name for name in sorted(bundled_models(), key=lambda name: name != DEFAULT_MODEL)}
-    del folders[DRAFT_MODEL]  # the panel takes no clicks
     for folder in sorted(path.parent for path in added_folder().glob(f"[!.]*/{DESCRIPTION}")):
         folders[f"{folder.name} (added)" if folder.name in folders else folder.name] = folder
     return folders

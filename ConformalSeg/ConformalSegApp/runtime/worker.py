@@ -32,9 +32,7 @@ from ConformalSegLib.scan import Scan
 T = TypeVar("T")
 
 # The arguments are the mailbox, then the folders that come before Slicer's own packages.
-START = (
-    "import sys; sys.path[:1] = sys.argv[2:]; from ConformalSegLib.inference.worker import serve; serve(sys.argv[1])"
-)
+START = "import sys; sys.path[:1] = sys.argv[2:]; from {module} import serve; serve(sys.argv[1])"
 LOG_BYTES = 50_000  # of the end of the worker's standard error, enough for a crash's whole stack
 PATIENCE_MS = 5000  # for a cancelled worker to show life, before it is replaced
 
@@ -44,7 +42,9 @@ class WorkerError(Exception):
 
 
 class Worker:
-    def __init__(self) -> None:
+    def __init__(self, module: str = "ConformalSegLib.inference.worker") -> None:
+        """The process runs this module's `serve`."""
+        self._script = START.format(module=module)
         self.pid: int | None = None  # of the interpreter; the QProcess may be a launcher around it
         self._process: Any = None
         self._mailbox = Path()
@@ -60,10 +60,18 @@ class Worker:
 
     def warm(self, model: Model) -> None:
         """Start the process and load the model, without waiting."""
-        self._post("warm", model)
+        post(self._next_request(), "warm", model)
+
+    @property
+    def is_waiting(self) -> bool:
+        return self._loop is not None
 
     def call(self, task: str, model: Model, scan: Scan, progress: Progress, read: Callable[[Path], T]) -> T:
-        folder = self._post(task, model, scan)
+        return self.ask(lambda folder: post(folder, task, model, scan), progress, read)
+
+    def ask(self, write: Callable[[Path], None], progress: Progress, read: Callable[[Path], T]) -> T:
+        """`write` leaves a request in a new folder, and `read` takes the answer's file."""
+        write(folder := self._next_request())
         self._loop, self._cancelled = qt.QEventLoop(), False
         try:
             self._wait(folder.name, progress)
@@ -104,12 +112,10 @@ class Worker:
     def _running(self) -> bool:
         return self._process is not None and self._process.state() != qt.QProcess.NotRunning
 
-    def _post(self, task: str, model: Model, scan: Scan | None = None) -> Path:
+    def _next_request(self) -> Path:
         if not self._running():
             self._start()
-        folder = self._mailbox / f"{next(self._numbers):09d}"
-        post(folder, task, model, scan)
-        return folder
+        return self._mailbox / f"{next(self._numbers):09d}"
 
     def _start(self) -> None:
         self.stop()
@@ -124,7 +130,7 @@ class Worker:
         self._process.connect("stateChanged(QProcess::ProcessState)", lambda _state: self._wake())
         library = Path(ConformalSegLib.__file__).parents[1]
         # With faulthandler, a crash in compiled code leaves its kind and its place in the log.
-        arguments = ["-X", "faulthandler", "-c", START, str(self._mailbox), str(packages_folder()), str(library)]
+        arguments = ["-X", "faulthandler", "-c", self._script, str(self._mailbox), str(packages_folder()), str(library)]
         self._process.start(shutil.which("PythonSlicer") or sys.executable, arguments)
 
     def _note_launch(self) -> None:

@@ -1,0 +1,88 @@
+"""A reader's clicks on a scan, as a point list that belongs to its volume."""
+
+from typing import Any
+
+import slicer
+from slicer.i18n import tr as _
+
+from ConformalSegApp.scene.arrays import LPS_RAS
+from ConformalSegApp.scene.scans import title_of
+from ConformalSegLib.drafting.clicks import Clicks
+from ConformalSegLib.errors import InputError
+from ConformalSegLib.io.click_files import FLUID, labelled_clicks
+
+ROLE = "ConformalSeg.Clicks"
+FLUID_COLOUR, LEAVE_OUT_COLOUR = (0.2, 0.9, 0.3), (1.0, 0.25, 0.25)
+
+
+def points_of(volume: Any) -> Any:
+    """The volume's point list, if it has one."""
+    return volume.GetNodeReference(ROLE) if volume else None
+
+
+def clicks_on(volume: Any) -> Clicks:
+    """Where the points lie now, through any transforms.
+
+    Raises:
+        InputError: There is no click in the fluid.
+    """
+    points = points_of(volume)
+    if not placed(points):
+        raise InputError(_("Press 'Click in the fluid', and then click in the amniotic fluid in a slice view."))
+    labelled = [
+        (points.GetNthControlPointLabel(index), LPS_RAS[:3, :3] @ points.GetNthControlPointPositionWorld(index))
+        for index in placed(points)
+    ]
+    return labelled_clicks(labelled, points.GetName())
+
+
+def placed(points: Any) -> list[int]:
+    """The indices of the points that were clicked. The one that follows the mouse is not among them."""
+    indices = range(points.GetNumberOfControlPoints()) if points else ()
+    return [index for index in indices if points.GetNthControlPointPositionStatus(index) == points.PositionDefined]
+
+
+def start_placing(volume: Any, kind: str) -> None:
+    """Make each click in a view add a point whose label begins with `kind`."""
+    points, application = points_of(volume) or _new_points(volume), slicer.app.applicationLogic()
+    stop_placing(volume)  # a point that already follows the mouse has the earlier label
+    points.SetControlPointLabelFormat(f"{kind}-%d")
+    points.SetDisplayVisibility(True)
+    application.GetSelectionNode().SetReferenceActivePlaceNodeClassName(points.GetClassName())
+    application.GetSelectionNode().SetActivePlaceNodeID(points.GetID())
+    application.GetInteractionNode().SwitchToPersistentPlaceMode()
+
+
+def stop_placing(volume: Any) -> None:
+    """Leave another module's placing alone."""
+    if placing(volume):
+        slicer.app.applicationLogic().GetInteractionNode().SwitchToViewTransformMode()
+
+
+def placing(volume: Any) -> str | None:
+    """The kind of point that a click would add to this volume's list."""
+    points, application = points_of(volume), slicer.app.applicationLogic()
+    interaction = application.GetInteractionNode()
+    if points is None or interaction.GetCurrentInteractionMode() != interaction.Place:
+        return None
+    is_active = application.GetSelectionNode().GetActivePlaceNodeID() == points.GetID()
+    return points.GetControlPointLabelFormat().removesuffix("-%d") if is_active else None
+
+
+def colour_by_kind(points: Any) -> None:
+    """A list has two colours, for its selected points and for the others."""
+    for index in placed(points):
+        points.SetNthControlPointSelected(index, points.GetNthControlPointLabel(index).casefold().startswith(FLUID))
+
+
+def _new_points(volume: Any) -> Any:
+    name = _("{scan} clicks").format(scan=title_of(volume))
+    points = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLMarkupsFiducialNode", name)
+    points.CreateDefaultDisplayNodes()
+    points.GetDisplayNode().SetSelectedColor(FLUID_COLOUR)
+    points.GetDisplayNode().SetColor(LEAVE_OUT_COLOUR)
+    points.GetDisplayNode().SetPointLabelsVisibility(False)
+    points.GetDisplayNode().SetGlyphScale(1.8)
+    points.SetAndObserveTransformNodeID(volume.GetTransformNodeID())
+    volume.SetNodeReferenceID(ROLE, points.GetID())
+    return points
