@@ -98,6 +98,9 @@ class Heart(Anatomy):
             return None
         return replace(quantity, kind="CO", unit=quantity.unit.replace("mL", "L/min"))
 
+    def walled_cavity(self, structures: Sequence[str]) -> tuple[int, int] | None:
+        return (structures.index("LV"), structures.index("MYO")) if {"LV", "MYO"} <= set(structures) else None
+
     def pair_quantities(self, structures: Sequence[str]) -> list[Quantity]:
         if "LV" not in structures:
             return []

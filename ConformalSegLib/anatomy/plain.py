@@ -84,6 +84,10 @@ class Anatomy:
         """What is measured on one scan. The structures' own volumes come first."""
         return [Quantity(name, "volume", "mL", ((0, index),)) for index, name in enumerate(structures)]
 
+    def walled_cavity(self, structures: Sequence[str]) -> tuple[int, int] | None:
+        """The places of a cavity that is never absent and shrinks by the second phase, and of the wall around it."""
+        return None
+
     def pair_quantities(self, structures: Sequence[str]) -> list[Quantity]:
         """What is measured on a scan of each phase."""
         return []

@@ -14,8 +14,9 @@ from ConformalSegLib.anatomy.plain import PLAIN
 from ConformalSegLib.anatomy.structures import structures_from
 from ConformalSegLib.basics.files import new_folder, require_vacant, sha256_of, write_json
 from ConformalSegLib.basics.overlap import dice_of
-from ConformalSegLib.calibrating.cases import Case, CaseList
+from ConformalSegLib.calibrating.cases import Case, CaseList, naming
 from ConformalSegLib.calibrating.entries import Entry, calibration_from
+from ConformalSegLib.calibrating.label_checks import require_fitting_label
 from ConformalSegLib.conformal.allowance import Allowance
 from ConformalSegLib.conformal.applicability import Domain
 from ConformalSegLib.conformal.methods import BASIC_METHODS, Methods
@@ -82,11 +83,11 @@ def predicted(
 ) -> Iterator[tuple[Case, Scan, Prediction, np.ndarray]]:
     """One case is in memory at a time."""
     for case, scan, truth in labelled:
-        try:
+        drawn = case.draws(model.description.structure_names) if case.drawn else None
+        with naming(case):
             require_unseen(scan, model.description)
             (prediction,) = model.predict(scan, case.phase, outside=case.prediction).volumes
-        except InputError as error:
-            raise InputError(f"Case {case}: {error}") from error
+            require_fitting_label(truth, case.origin, prediction, model.description, drawn)
         yield case, scan, prediction, truth
 
 

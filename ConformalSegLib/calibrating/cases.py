@@ -2,7 +2,8 @@
 
 import hashlib
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -43,6 +44,15 @@ class Case:
 
     def __str__(self) -> str:
         return f"{self.patient} {self.phase}" if self.phase else self.patient
+
+
+@contextmanager
+def naming(case: Case) -> Iterator[None]:
+    """A refusal in the block names the case."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"Case {case}: {error}") from error
 
 
 @dataclass(frozen=True)

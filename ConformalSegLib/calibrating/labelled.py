@@ -1,17 +1,21 @@
 """Labelled cases, read one at a time for training or calibration."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from ConformalSegLib.anatomy import anatomy_for
 from ConformalSegLib.anatomy.structures import Structure, plain_name
 from ConformalSegLib.basics.overlap import dice
-from ConformalSegLib.calibrating.cases import Case
+from ConformalSegLib.calibrating.cases import VISIT, Case, naming
+from ConformalSegLib.calibrating.label_checks import require_distinct_phases, require_sound_label
 from ConformalSegLib.errors import InputError
 from ConformalSegLib.io.case_files import read_case
 from ConformalSegLib.io.labels import read_label
+from ConformalSegLib.prediction import volumes_ml
 from ConformalSegLib.scan import Scan
 
 log = logging.getLogger(__name__)
@@ -30,8 +34,13 @@ def read_labelled(
     values = values_by_name(structures, labels) if labels else None
     seen: dict[str, Case] = {}
     aliases: dict[str, str] = {}
+    names = [structure.name for structure in structures]
+    anatomy = anatomy_for(names)
+    true_ml: dict[tuple[str, str | None], dict[str | None, np.ndarray]] = defaultdict(dict)
     for case in cases:
         scan, classes = _read(case, structures, values)
+        with naming(case):
+            require_sound_label(classes, scan.grid, anatomy, names)
         first = seen.setdefault(scan.fingerprint, case)
         if first is not case:
             first_scan, first_classes = _read(first, structures, values)
@@ -40,18 +49,21 @@ def read_labelled(
                 raise InputError(f"Cases {first} and {case} are the same scan. List each scan once.")
             log.warning("%s is a second reading of %s: they count as one patient.", case, first)
             aliases[case.patient] = aliases.get(first.patient, first.patient)
+        if case.phase:
+            study = true_ml[case.patient, case.columns.get(VISIT)]
+            study[case.phase] = volumes_ml(classes, len(structures), scan.grid)
+            with naming(case):
+                require_distinct_phases(anatomy, names, study)
         yield replace(case, patient=aliases.get(case.patient, case.patient)), scan, classes
 
 
 def _read(case: Case, structures: Sequence[Structure], values: Mapping[str, int] | None) -> tuple[Scan, np.ndarray]:
     assert case.label is not None
-    try:
+    with naming(case):
         scan = read_case(case)
         if scan.is_cine:
             raise InputError(f"{case.image} holds {len(scan.voxels)} frames. Give the one frame that was labelled.")
         return scan, read_label(case.label, scan.grid, structures, values, frame=case.frame)
-    except InputError as error:
-        raise InputError(f"Case {case}: {error}") from error
 
 
 def values_by_name(structures: Sequence[Structure], labels: Mapping[str, int]) -> dict[str, int]:

@@ -12,9 +12,10 @@ from ConformalSegLib.basics.progress import Progress, unwatched
 from ConformalSegLib.calibrating.calibrate import require_unseen, scored, with_anatomy, write_calibrated
 from ConformalSegLib.calibrating.cases import Case
 from ConformalSegLib.calibrating.entries import Entry
+from ConformalSegLib.calibrating.label_checks import require_distinct_phases, require_fitting_label, require_sound_label
 from ConformalSegLib.calibrating.labelled_set import LabelledSet
 from ConformalSegLib.conformal.methods import BASIC_METHODS, Methods
-from ConformalSegLib.conformal.records import CORRECTED, ORIGINS
+from ConformalSegLib.conformal.records import ORIGINS
 from ConformalSegLib.description import Description
 from ConformalSegLib.errors import InputError, choose
 from ConformalSegLib.io.migrations import SITE_FORMAT, current_site_set
@@ -76,12 +77,13 @@ class SiteSet:
         require_unseen(scan, self.model)
         if not (patient := " ".join(patient.split())):
             raise InputError("Give the patient's name or number, so that each patient counts once.")
-        if origin != CORRECTED and truth.any() and np.array_equal(truth, prediction.classes):
-            raise InputError("This segmentation is the model's own estimate. Add it as corrected, not as independent.")
         if self._choice.exists() and not self.labelled.structures:
             raise InputError(
                 f"Your cases are kept in {self.labelled.folder}, which is gone. Connect it, or choose anew."
             )
+        anatomy, names = self.model.anatomy, self.model.structure_names
+        require_sound_label(truth, scan.grid, anatomy, names)
+        require_fitting_label(truth, origin, prediction, self.model)
         entries, replaced = self.entries(), set()
         known = [(entry.patient, entry.record.phase, entry.fingerprint) for entry in entries]
         known += [(case.patient, case.phase, fingerprint) for fingerprint, case in self._unscored(entries).items()]
@@ -95,10 +97,13 @@ class SiteSet:
             if same_patient and (same_scan or not other_phase):
                 replaced.add(fingerprint)
         entry = Entry.of(patient, origin, scan, prediction, truth, self.model)
+        kept = [*(each for each in entries if each.fingerprint not in replaced), entry]
+        phases = {each.record.phase: each.record.true_ml for each in kept if each.patient == patient}
+        require_distinct_phases(anatomy, names, phases)
         self._forget_scans(replaced - {scan.fingerprint})
         scan = scan.with_clicks(prediction.clicks)
         self.labelled.add(patient, origin, scan, prediction.phase, truth, self.model.structures)
-        self._write([*(each for each in entries if each.fingerprint not in replaced), entry])
+        self._write(kept)
 
     def remove(self, fingerprint: str) -> None:
         """With its scan and label."""
