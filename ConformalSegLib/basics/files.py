@@ -1,5 +1,6 @@
 """Writes that leave either the old content or the new, never half; and versioned JSON."""
 
+import csv
 import glob
 import hashlib
 import json
@@ -15,7 +16,17 @@ from zipfile import BadZipFile
 from ConformalSegLib.errors import InputError
 
 MAX_JSON_BYTES = 200_000_000
-_DAMAGE = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, EOFError, RecursionError, BadZipFile)
+_DAMAGE = (
+    ValueError,
+    LookupError,
+    TypeError,
+    AttributeError,
+    ArithmeticError,
+    EOFError,
+    RecursionError,
+    BadZipFile,
+    csv.Error,
+)
 
 
 def _beside(path: Path) -> Path:

@@ -9,7 +9,7 @@ import os
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -44,6 +44,11 @@ def changed(path: Path) -> InputError:
     )
 
 
+def is_intact(content: Json) -> bool:
+    """Whether it matches the checksum that it holds."""
+    return content["sha256"] == sha256_of({key: value for key, value in content.items() if key != "sha256"})
+
+
 def modified_after(path: Path, other: Path, by_s: float = COPYING_S) -> bool:
     return path.stat().st_mtime > other.stat().st_mtime + by_s
 
@@ -58,13 +63,15 @@ class Output:
         journal: The name of the file that holds them while a write is under way.
         recognise: For a record of a release that stored no checksums. Given its path and content, it says of each
             file, the record included, whether that is still as it was written.
+        unrecorded: The checksums of such a release's files that had no record, and that the caller has found unchanged.
     """
 
     folder: Path
     what: str
     record: str
     journal: str
-    recognise: Callable[[Path, Json], Mapping[str, bool]]
+    recognise: Callable[[Path, Json], Mapping[str, bool]] = lambda record, content: {}
+    unrecorded: Mapping[str, str] = field(default_factory=dict)
 
     def require_free(self, names: Iterable[str] = (), inputs: Iterable[Path] = ()) -> Checksums:
         """Refuse unless the earlier files are all unchanged, and `names` are no other files. Returns the earlier ones.
@@ -149,7 +156,7 @@ class Output:
 
     def _written(self) -> dict[str, set[str]]:
         """Each file that earlier runs wrote, with the checksums that it may have."""
-        written: dict[str, set[str]] = {}
+        written = {name: {checksum} for name, checksum in self.unrecorded.items()}
         for path in (self.folder / self.journal, self.folder / self.record):
             if os.path.lexists(path):
                 for name, checksum in self._listed_in(path):
@@ -163,8 +170,7 @@ class Output:
                 content = read_json(record)
                 if "checksums" in content:
                     listed = [*content["checksums"].items(), *content.get("earlier", {}).items()]
-                    rest = {key: value for key, value in content.items() if key != "sha256"}
-                    intact = record.name == self.journal or content["sha256"] == sha256_of(rest)
+                    intact = record.name == self.journal or is_intact(content)
                 else:
                     unchanged = dict(self.recognise(record, content))
                     intact = unchanged.pop(record.name)

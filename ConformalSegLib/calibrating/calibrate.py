@@ -26,6 +26,7 @@ from ConformalSegLib.description import CALIBRATION, DESCRIPTION, WEIGHTS, Descr
 from ConformalSegLib.errors import InputError
 from ConformalSegLib.io.case_files import read_case
 from ConformalSegLib.io.model_files import calibration_json, description_json
+from ConformalSegLib.io.recalibrating import keep_calibration, require_unchanged_model
 from ConformalSegLib.model import BUNDLED, Model
 from ConformalSegLib.prediction import Prediction
 from ConformalSegLib.reports.card import write_card
@@ -146,6 +147,7 @@ def check_target(model: Model, out: Path) -> bool:
         return False
     if model.folder.resolve().parent == BUNDLED.resolve():
         raise InputError("A bundled model is never changed. Give a new folder for the calibrated copy.")
+    require_unchanged_model(out)
     return True
 
 
@@ -165,6 +167,7 @@ def write_calibrated(
             allowance=allowance or inherited,
             is_sites_own=allowance is None and inherited is not None,
         )
+        keep_calibration(folder)
         write_json(folder / DESCRIPTION, description_json(about), indent=None)
         write_json(folder / CALIBRATION, calibration_json(calibration), indent=None)
         write_card(folder, about, calibration, dice)

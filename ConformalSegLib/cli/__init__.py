@@ -3,15 +3,18 @@
 import argparse
 import io
 import logging
+import signal
 import sys
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 
 from ConformalSegLib import __version__
 from ConformalSegLib.cli import building, reviewing, scoring_cases, using
 from ConformalSegLib.errors import InputError
 from ConformalSegLib.reports.wording import DISCLAIMER
 
-REFUSED, INTERRUPTED = 2, 130
+REFUSED, BY_SIGNAL = 2, 128
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -29,9 +32,32 @@ def main(arguments: Sequence[str] | None = None) -> int:
     logging.basicConfig(format="%(message)s")
     logging.getLogger("ConformalSegLib").setLevel(logging.INFO)
     try:
-        return options.run(options) or 0
+        with _stopping_cleanly():
+            return options.run(options) or 0
     except (InputError, OSError) as error:
         print(f"conformalseg: {error}", file=sys.stderr)
         return REFUSED
+    except Terminated as terminated:
+        return BY_SIGNAL + terminated.args[0]
     except KeyboardInterrupt:
-        return INTERRUPTED
+        return BY_SIGNAL + signal.SIGINT
+
+
+class Terminated(KeyboardInterrupt):
+    """A signal to end, with its number."""
+
+
+@contextmanager
+def _stopping_cleanly() -> Iterator[None]:
+    """A request to end acts as Ctrl-C does, so that tables are written and temporary copies of scans are deleted."""
+
+    def stop(number: int, frame: object) -> None:
+        signal.signal(number, signal.SIG_IGN)  # schedulers send it more than once
+        raise Terminated(number)
+
+    with ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            for number in (each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP", "SIGBREAK")):
+                if signal.getsignal(number) is signal.SIG_DFL:  # nohup has its own wish
+                    stack.callback(signal.signal, number, signal.signal(number, stop))
+        yield

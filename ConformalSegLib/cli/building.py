@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from dataclasses import fields
 from pathlib import Path
 
+from ConformalSegLib.basics.files import require_vacant
 from ConformalSegLib.cli.options import Commands, add_anatomy, add_cases, add_device, add_labels, command
 from ConformalSegLib.errors import InputError
 from ConformalSegLib.io.case_lists import read_cases
@@ -69,6 +70,8 @@ def train(options: Namespace) -> None:
     from ConformalSegLib.training import processes
     from ConformalSegLib.training.run import Training, inherited_licence
 
+    if not work_folder(options.out).exists():  # else it may be this run's own model, which Training sees
+        require_vacant(options.out)
     start = Model.load(options.start, calibrated=False) if options.start else None
     listed = None if (options.cases / cache.INDEX).is_file() else read_cases(options.cases)
     print(calibration_outlook(listed, options.confidence), flush=True)

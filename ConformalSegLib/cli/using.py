@@ -18,7 +18,7 @@ from ConformalSegLib.inference.cine import frame_option
 from ConformalSegLib.io.case_lists import read_cases
 from ConformalSegLib.io.centile_table import read_centiles
 from ConformalSegLib.io.click_files import read_clicks
-from ConformalSegLib.io.results import REPORT, write_result
+from ConformalSegLib.io.results import REPORT, require_room_for_result, write_result
 from ConformalSegLib.io.scans import read_scan
 from ConformalSegLib.model import DRAFT_MODEL, Model
 from ConformalSegLib.prediction import CinePrediction, Prediction
@@ -74,6 +74,7 @@ def demo(options: Namespace) -> None:
     from ConformalSegLib.phantom import SAMPLE_SEED, make_phantom
 
     model, (scan, fluid) = Model.load("phantom"), make_phantom(SAMPLE_SEED)
+    require_room_for_result(options.out, model.description)
     result = model.bounds(model.predict(scan))
     write_result(result, options.out, scan)
     print(
@@ -100,7 +101,10 @@ def predict(options: Namespace) -> None:
         scans[0] = scans[0].with_clicks(read_clicks(options.clicks))
     if len(external := options.prediction or [None] * len(scans)) != len(scans):
         raise InputError("Give --prediction once for each scan.")
-    model.check(options.confidence, options.leniency, options.phase, cine=bool(options.second) or scans[0].is_cine)
+    has_phases = bool(options.second) or scans[0].is_cine
+    model.check(options.confidence, options.leniency, options.phase, cine=has_phases)
+    inputs = [Path(path) for path in (options.scan, options.second, *external) if path]
+    require_room_for_result(options.out, model.description, has_phases, options.dicom, inputs)
     with _progress_bar(100, delay=3, hidden=not sys.stderr.isatty()) as progress:
         if options.second:
             prediction: Prediction | CinePrediction = model.predict_pair(scans[0], scans[1], progress, external)

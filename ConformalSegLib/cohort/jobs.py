@@ -3,35 +3,28 @@
 import contextlib
 import hashlib
 import logging
-import re
-from collections import Counter
-from collections.abc import Callable, Sequence
+import os
+from collections.abc import Callable
 from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any
 
 from ConformalSegLib.anatomy.centiles import Centiles, NormalRange
-from ConformalSegLib.basics.files import sha256_of
+from ConformalSegLib.basics.files import sha256_of, sha256_of_file
 from ConformalSegLib.basics.progress import Progress
 from ConformalSegLib.calibrating.cases import GESTATIONAL_AGE, Case
 from ConformalSegLib.errors import InputError
-from ConformalSegLib.io.click_files import read_clicks
 from ConformalSegLib.io.result_json import FORMAT, result_json
-from ConformalSegLib.io.results import stored_result, withdraw_result, write_result
-from ConformalSegLib.io.scans import read_scan
+from ConformalSegLib.io.results import require_room_for_result, stored_result, withdraw_result, write_result
+from ConformalSegLib.io.tables import given
 from ConformalSegLib.model import Model
 from ConformalSegLib.result import Result
 from ConformalSegLib.scan import Scan
 
 log = logging.getLogger(__name__)
 
-RESULTS, PATIENTS = "results.csv", "patients.csv"
-
 Outcome = dict[str, Any] | str  # the content of result.json, or why there is none
-
-
-def read_case(case: Case) -> Scan:
-    return read_scan(case.image).with_clicks(read_clicks(case.clicks) if case.clicks else None)
+SCAN, KEPT = "scan_sha256", "kept"  # what a job adds to that content: its scan, and whether the result was up to date
 
 
 @dataclass(frozen=True)
@@ -53,7 +46,7 @@ class Job:
 
     @property
     def normal(self) -> NormalRange | None:
-        age = self.case.columns.get(GESTATIONAL_AGE)
+        age = given(self.case.columns, GESTATIONAL_AGE)
         return self.centiles.at(age) if self.centiles and age else None
 
     def load(self, model: Model, read: Callable[[Case], Scan]) -> Loaded:
@@ -80,6 +73,22 @@ class Job:
         sha256, stored = sha256_of(inputs + settings), self.folder and stored_result(self.folder)
         return Loaded(scan, sha256, stored if stored and stored.get("inputs_sha256") == sha256 else None)
 
+    def require_room(self, model: Model, read: Callable[[Case], Scan]) -> None:
+        """Refuse if the job would have to replace a file of the user's. It need not, if its result is up to date."""
+        if self.folder is None or not os.path.lexists(self.folder):
+            return
+        inputs = [path for path in (self.case.image, self.case.prediction) if path]
+        try:
+            for phases in (False, True):
+                require_room_for_result(self.folder, model.description, phases, inputs=inputs)
+        except InputError:
+            try:
+                up_to_date = self.load(model, read).stored
+            except (InputError, OSError):
+                return  # the case will fail by itself, and write nothing
+            if not up_to_date:
+                raise
+
     def infer(self, model: Model, loaded: Loaded, progress: Progress) -> Result | None:
         if loaded.stored:
             return None
@@ -89,10 +98,11 @@ class Job:
     def write(self, loaded: Loaded, result: Result | None) -> Outcome:
         if result is None:
             assert loaded.stored is not None
-            return loaded.stored
+            return loaded.stored | {SCAN: loaded.scan.sha256, KEPT: True}
         if self.folder:
-            write_result(result, self.folder, loaded.scan, title=str(self.case), inputs_sha256=loaded.inputs_sha256)
-        return result_json(result)
+            title = "" if self.case.named_by_path else str(self.case)
+            write_result(result, self.folder, loaded.scan, title=title, inputs_sha256=loaded.inputs_sha256)
+        return result_json(result) | {SCAN: loaded.scan.sha256, KEPT: False}
 
     def failed(self, error: BaseException) -> Outcome:
         """An earlier result stays on disk, but no longer counts as one."""
@@ -110,18 +120,4 @@ def _sha256_of_prediction(path: Path) -> str:
         from ConformalSegLib.io.images import read_image
 
         return hashlib.sha256(path.read_bytes() + read_image(path, vectors=True).voxels.tobytes()).hexdigest()
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def folder_names(cases: Sequence[Case]) -> list[str]:
-    """`<patient>_<phase>`, as one harmless path component that no other case has, even where letter case is ignored."""
-    names, taken = [], Counter([RESULTS, PATIENTS])
-    for case in cases:
-        wanted = "_".join(filter(None, (case.patient, case.phase)))
-        name = re.sub(r"[^\w. -]", "_", wanted)[:60].strip(". ")
-        if name != wanted or re.fullmatch(r"(?i)(con|prn|aux|nul|com\d|lpt\d)(\..*)?", name):
-            name = f"{name.replace('.', '_')}-{hashlib.sha256(wanted.encode()).hexdigest()[:6]}"
-        taken[name.casefold()] += 1
-        names.append(name if taken[name.casefold()] == 1 else f"{name} ({taken[name.casefold()]})")
-    return names
+    return sha256_of_file(path)

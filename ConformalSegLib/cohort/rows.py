@@ -1,52 +1,76 @@
 """results.csv, with a row a case, and patients.csv, with a row for each patient who has both phases."""
 
-from collections import defaultdict
-from collections.abc import Sequence
-from pathlib import Path
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ConformalSegLib.anatomy import known_phases
 from ConformalSegLib.bounds import body_surface_m2, findings_of
-from ConformalSegLib.cohort.jobs import PATIENTS, RESULTS, Job, Outcome
+from ConformalSegLib.calibrating.cases import Case
+from ConformalSegLib.cohort.jobs import Job, Outcome
 from ConformalSegLib.description import model_title
 from ConformalSegLib.errors import InputError
 from ConformalSegLib.inference.cine import require_one_cine
 from ConformalSegLib.io.result_json import findings_json, summary_from_json
-from ConformalSegLib.io.tables import write_table
 from ConformalSegLib.model import Model
 
 Row = dict[str, Any]
 
+RESULTS, PATIENTS = "results.csv", "patients.csv"
+FAILED = "failed"
+# Our own columns, in a row that has figures. One of the case list's with such a name gets a prefix.
+OWN_COLUMNS = {
+    *("folder", "status", "message", "quality", "model", "confidence", "bounds", "basis"),
+    *("category", "normal_low_ml", "normal_high_ml"),
+}
 
-class Tables:
-    def __init__(self, model: Model, jobs: Sequence[Job]) -> None:
-        self._model, self._jobs = model, jobs
-        self._rows: dict[int, Row] = {}
-        self._pairs: dict[int, Row] = {}
+
+class Rows:
+    """Makes each case's row, and a pair's as soon as both of its cases are done."""
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
         self._halves: dict[str, dict[str | None, tuple[Job, Outcome]]] = defaultdict(dict)
+        about = model.description
+        self._phases = about.anatomy.phases if about.anatomy.pair_quantities(about.structure_names) else ()
 
-    def add(self, index: int, outcome: Outcome) -> None:
-        job = self._jobs[index]
-        case = {"patient": job.case.patient, "phase": job.phase, "folder": job.folder and job.folder.name}
-        self._rows[index] = case | _figures(outcome)
-        about = self._model.description
-        if job.case.phase in about.anatomy.phases and about.anatomy.pair_quantities(about.structure_names):
-            halves = self._halves[job.case.patient]
-            halves[job.phase] = job, outcome
-            if len(halves) == len(about.anatomy.phases):
-                del self._halves[job.case.patient]
-                jobs, outcomes = zip(*(halves[phase] for phase in about.anatomy.phases), strict=True)
-                self._pairs[index] = {"patient": job.case.patient} | _figures(self._paired(jobs[0], outcomes))
+    def will_pair(self, cases: Sequence[Case]) -> bool:
+        scans = Counter(case.patient for case in cases if case.phase in self._phases)
+        return any(count >= len(self._phases) for count in scans.values())
 
-    def rows(self) -> list[Row]:
-        return [self._rows[index] for index in sorted(self._rows)]
+    def of_case(self, job: Job, outcome: Outcome) -> Row:
+        case = job.case
+        row: Row = {"patient": case.patient, "phase": job.phase, "folder": job.folder and job.folder.name}
+        inputs: Row = {"image": case.image, "frame": case.frame, "prediction": case.prediction, "clicks": case.clicks}
+        inputs |= {"label": case.label, "split": case.split}
+        row |= _figures(outcome) | {name: str(each) for name, each in inputs.items() if each is not None}
+        return row | self._listed(case.columns)
 
-    def write(self, out: Path) -> None:
-        if self._rows:
-            write_table(out / RESULTS, self.rows())
-            if self._pairs:
-                write_table(out / PATIENTS, sorted(self._pairs.values(), key=lambda row: row["patient"]))
-            else:
-                (out / PATIENTS).unlink(missing_ok=True)
+    def of_pair(self, job: Job, outcome: Outcome) -> Row | None:
+        """If this case completes one."""
+        if job.case.phase not in self._phases:
+            return None
+        halves = self._halves[job.case.patient]
+        halves[job.phase] = job, outcome
+        if len(halves) < len(self._phases):
+            return None
+        del self._halves[job.case.patient]
+        jobs, outcomes = zip(*(halves[phase] for phase in self._phases), strict=True)
+        row = {"patient": job.case.patient} | _figures(self._paired(jobs[0], outcomes))
+        for half in jobs:
+            row |= {
+                f"{half.phase}_folder": half.folder and half.folder.name,
+                f"{half.phase}_image": str(half.case.image),
+            }
+        return row | self._listed({name: _joined(name, jobs) for half in jobs for name in half.case.columns})
+
+    def _listed(self, columns: Mapping[str, str]) -> Row:
+        """The case list's other columns."""
+        measured = tuple(f"{name}_volume" for name in self._model.description.structure_names)
+        return {
+            f"listed_{name}" if name in OWN_COLUMNS or name.startswith(measured) else name: text
+            for name, text in columns.items()
+        }
 
     def _paired(self, job: Job, outcomes: Sequence[Outcome]) -> Outcome:
         """What `predict` gives for the two scans together. Height and weight are those of the first one's `job`."""
@@ -67,9 +91,18 @@ class Tables:
         return findings_json(findings)
 
 
+def folders_of(pair: Row) -> list[str]:
+    """Of the cases that a row of patients.csv was made from."""
+    return [pair[column] for phase in known_phases() if pair.get(column := f"{phase}_folder")]
+
+
+def _joined(column: str, jobs: Sequence[Job]) -> str:
+    return "; ".join(dict.fromkeys(text for job in jobs if (text := job.case.columns.get(column))))
+
+
 def _figures(outcome: Outcome) -> Row:
     if isinstance(outcome, str):
-        return {"status": "failed", "message": outcome}
+        return {"status": FAILED, "message": outcome}
     model = outcome["model"]
     row: Row = {
         "status": "done" if outcome["applicable"] else "draft" if outcome.get("draft") else "not applicable",

@@ -9,8 +9,9 @@ from pathlib import Path
 
 from ConformalSegLib.basics.progress import Progress, part, unwatched
 from ConformalSegLib.calibrating.cases import Case
-from ConformalSegLib.cohort.jobs import Job, Outcome, read_case
+from ConformalSegLib.cohort.jobs import Job, Outcome
 from ConformalSegLib.errors import Cancelled, InputError
+from ConformalSegLib.io.case_files import read_case
 from ConformalSegLib.model import Model
 from ConformalSegLib.scan import Scan
 

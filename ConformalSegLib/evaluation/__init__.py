@@ -1,6 +1,5 @@
 """`evaluate`: how accurate a model is on labelled cases, and whether its promise holds."""
 
-import contextlib
 import math
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -8,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ConformalSegLib.basics.files import parsing, read_json, replacing, write_json
+from ConformalSegLib.basics.outputs import Output
 from ConformalSegLib.calibrating.calibrate import predicted
 from ConformalSegLib.calibrating.cases import Case
 from ConformalSegLib.conformal.calibration import Basis
@@ -16,12 +15,13 @@ from ConformalSegLib.conformal.masks import leniency_index
 from ConformalSegLib.conformal.methods import Methods
 from ConformalSegLib.conformal.ranks import exact
 from ConformalSegLib.conformal.records import CORRECTED
-from ConformalSegLib.errors import InputError
+from ConformalSegLib.errors import InputError as InputError
 from ConformalSegLib.evaluation import accuracy, groups, promise
 from ConformalSegLib.evaluation.accuracy import Row
 from ConformalSegLib.evaluation.measuring import Measured, measure
 from ConformalSegLib.evaluation.page import page_html
 from ConformalSegLib.evaluation.splits import SPLITS, Cohort, calibrating_of
+from ConformalSegLib.io.earlier_releases import unchanged_in_evaluation
 from ConformalSegLib.io.tables import write_table
 from ConformalSegLib.model import DEFAULT_CONFIDENCE, DEFAULT_LENIENCY, Model
 from ConformalSegLib.reports.wording import SYNTHETIC
@@ -29,6 +29,7 @@ from ConformalSegLib.scan import Scan
 
 FORMAT = 1
 FILES = METRICS, TABLE, PAGE = "metrics.json", "metrics.csv", "evaluation.html"
+UNFINISHED = ".evaluation-unfinished.json"
 
 
 def evaluate(
@@ -42,17 +43,17 @@ def evaluate(
     """Write the three FILES, in place of an earlier evaluation's, and return the content of metrics.json."""
     exact(confidence)
     leniency_index(leniency)
-    _require_ours(out)
+    output = Output(out, "evaluation", METRICS, UNFINISHED, unchanged_in_evaluation)
+    output.require_free([TABLE, PAGE])
     cases = []
     for case, scan, prediction, truth in predicted(model, labelled):
         result = model.bounds(prediction, confidence, leniency, same_site=same_site) if model.calibration else None
         cases.append(measure(case, scan, prediction, truth, model.description, result))
     metrics = metrics_of(model, cases, confidence, leniency, same_site)
     page, stored = page_html(metrics, cases), _plain(metrics)
-    write_json(out / METRICS, stored)
-    write_table(out / TABLE, [accuracy.case_row(case, metrics["structures"]) for case in cases])
-    with replacing(out / PAGE) as temporary:
-        temporary.write_text(page, "utf-8")
+    with output.replacing(stored) as stage:
+        write_table(stage / TABLE, [accuracy.case_row(case, metrics["structures"]) for case in cases])
+        (stage / PAGE).write_text(page, "utf-8", "backslashreplace")
     return stored
 
 
@@ -96,16 +97,6 @@ def metrics_of(model: Model, cases: Sequence[Measured], confidence: float, lenie
         },
         "uncertainty": accuracy.uncertainty(cases),
     }
-
-
-def _require_ours(out: Path) -> None:
-    if out.exists() and not out.is_dir():
-        raise InputError(f"{out} is a file. Give a folder.")
-    with contextlib.suppress(InputError), parsing(out):
-        if read_json(out / METRICS).keys() >= {"format", "own_calibration"}:
-            return
-    if foreign := [name for name in FILES if (out / name).exists()]:
-        raise InputError(f"{out / foreign[0]} exists and is not part of an earlier evaluation. Choose another folder.")
 
 
 def _plain(value: Any) -> Any:

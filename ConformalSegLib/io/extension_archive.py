@@ -1,5 +1,6 @@
 """The archive for Slicer's "Install from file". Pure Python needs no Slicer build tree."""
 
+import io
 import json
 import re
 import zipfile
@@ -7,8 +8,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ConformalSegLib import __version__
-from ConformalSegLib.basics.files import replacing
+from ConformalSegLib.basics.outputs import SEAL_BYTES, require_replaceable, write_sealed
 from ConformalSegLib.errors import InputError
+from ConformalSegLib.io.earlier_releases import is_unchanged_archive
 
 NAME = "ConformalSeg"
 LIBRARY = Path(__file__).parents[1]
@@ -37,16 +39,17 @@ def write_archive(out: Path, slicer_versions: Sequence[str], macos_revision: int
     top, files = f"{NAME}-{__version__}", shipped_files()
     if macos_revision:
         top += f"/Slicer.app/Contents/Extensions-{macos_revision}/{NAME}"
-    with (
-        replacing(out) as temporary,
-        zipfile.ZipFile(temporary, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive,
-    ):
+    require_replaceable(out, "package", is_unchanged_archive)
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
+        archive.comment = bytes(SEAL_BYTES)  # the place of the seal
         for version in dict.fromkeys(slicer_versions):
             share = f"{top}/share/Slicer-{version}"
             archive.writestr(f"{share}/{NAME}.s4ext", _description())
             archive.write(extension_root() / "LICENSE.txt", f"{share}/{NAME}-LICENSE.txt")
             for name, path in files.items():
                 archive.write(path, f"{top}/lib/Slicer-{version}/qt-scripted-modules/{name}")
+    write_sealed(out, content.getvalue()[:-SEAL_BYTES], "package", is_unchanged_archive)
 
 
 def _description() -> str:

@@ -6,6 +6,7 @@ import numpy as np
 
 from ConformalSegLib.anatomy import phase_named
 from ConformalSegLib.basics.files import check_format, parsing, sha256_of
+from ConformalSegLib.basics.outputs import is_intact
 from ConformalSegLib.conformal.admission import Admission
 from ConformalSegLib.conformal.allowance import Allowance
 from ConformalSegLib.conformal.calibration import Calibration
@@ -48,9 +49,9 @@ def model_from_json(
 
 def _verify(content: Json, source: object) -> None:
     check_format(content, CALIBRATION_FORMAT, source)
-    if content["sha256"] != sha256_of({key: value for key, value in content.items() if key != "sha256"}):
+    if not is_intact(content):
         raise InputError(
-            f"{source} does not match its own checksum: it was changed. Copy it again, or calibrate again."
+            f"{source} does not match its own checksum: it was changed. Copy it again, or remove it and calibrate."
         )
 
 

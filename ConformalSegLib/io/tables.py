@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ConformalSegLib.basics.files import replacing
+from ConformalSegLib.basics.files import parsing, replacing
 from ConformalSegLib.errors import InputError
 
 T = TypeVar("T")
@@ -125,6 +125,12 @@ def write_table(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
         writer = csv.DictWriter(file, columns_of(rows))
         writer.writerow({name: cell(name) for name in writer.fieldnames})
         writer.writerows({name: cell(value) for name, value in row.items()} for row in rows)
+
+
+def read_back(path: Path) -> list[dict[str, str]]:
+    """A table that `write_table` wrote, cell for cell."""
+    with parsing(path), path.open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
 
 
 def cell(value: Any) -> Any:

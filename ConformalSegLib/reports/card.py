@@ -4,10 +4,11 @@ from pathlib import Path
 
 import numpy as np
 
-from ConformalSegLib.basics.files import replacing
+from ConformalSegLib.basics.outputs import write_sealed
 from ConformalSegLib.conformal.calibration import Basis, Calibration
 from ConformalSegLib.conformal.records import CORRECTED
 from ConformalSegLib.description import CARD, Description
+from ConformalSegLib.io.earlier_releases import is_unchanged_card
 from ConformalSegLib.reports.support import median_widths, support_lines, width_text
 from ConformalSegLib.reports.wording import CLICKS_NOTE, CORRECTED_LABELS_NOTE, DISCLAIMER, SYNTHETIC
 
@@ -58,8 +59,8 @@ def write_card(
     if calibration:
         lines += _widths(calibration)
     lines += ["", "## Limits", "", *_limits(about, calibration)]
-    with replacing(folder / CARD) as temporary:
-        temporary.write_text("\n".join(lines) + "\n", "utf-8")
+    card = "\n".join([*lines, ""]).encode(errors="backslashreplace")
+    write_sealed(folder / CARD, card, "model", is_unchanged_card)
 
 
 def _widths(calibration: Calibration) -> list[str]:

@@ -10,7 +10,8 @@ from tqdm import tqdm
 
 from ConformalSegLib.anatomy import anatomy_for, anatomy_named
 from ConformalSegLib.anatomy.plain import PLAIN, Anatomy
-from ConformalSegLib.basics.files import new_folder, read_json, require_vacant, sha256_of, write_json
+from ConformalSegLib.basics.files import new_folder, parsing, read_json, require_vacant, sha256_of, write_json
+from ConformalSegLib.basics.outputs import not_ours
 from ConformalSegLib.basics.progress import Progress, reporting, unwatched
 from ConformalSegLib.calibrating.cases import shuffled
 from ConformalSegLib.conformal.applicability import Domain
@@ -127,11 +128,16 @@ class Training:
             "started_from": self._started_from,
             "cases": sha256_of([c.sha256 for c in cases]),
         }
+        found = list(work.glob("[!.]*"))  # first, as another process of this run may begin at any moment
         if not (work / "run.json").exists():
             require_vacant(out)
+            if found:
+                raise not_ours(found[0], "training")
             write_json(work / "run.json", run)
         stored = read_json(work / "run.json")
-        if stored | {"recipe": asdict(Recipe(**stored["recipe"]))} != run:
+        with parsing(work / "run.json"):
+            stored["recipe"] = asdict(Recipe(**stored["recipe"]))
+        if stored != run:
             raise InputError(f"{work} holds a run with other cases or settings. Choose another --out, or delete it.")
         if (out / DESCRIPTION).exists():
             log.info("%s is already trained.", out)

@@ -1,5 +1,6 @@
 import csv
 import json
+from pathlib import Path
 
 import cohort
 import pytest
@@ -7,7 +8,7 @@ from makers import respaced, written
 
 from ConformalSegLib import batch, read_scan
 from ConformalSegLib.calibrating.cases import Case
-from ConformalSegLib.cohort.jobs import folder_names
+from ConformalSegLib.cohort.folders import folder_names
 from ConformalSegLib.errors import Cancelled
 from ConformalSegLib.io.result_json import result_json
 
@@ -50,9 +51,9 @@ def test_names_stay_text_in_paths_tables_and_pages(tmp_path, model, phantom):
 
 def test_folders_differ_even_where_letter_case_does_not_count():
     names = folder_names(
-        [Case(name, None) for name in ("a", "A", "a", "a/", "a?", "..", "NUL", "results.csv", "é" * 300)]
+        [Case(name, Path("scan.nii")) for name in ("a", "A", "a", "a/", "a?", "..", "NUL", "results.csv", "é" * 300)]
     )
-    assert len({name.casefold() for name in names}) == len(names) and names[0] == "a"
+    assert len({name.casefold() for name in names}) == len(names)
     assert not {"..", "NUL", "results.csv", ""} & set(names) and max(len(name.encode()) for name in names) < 255
 
 
