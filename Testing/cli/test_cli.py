@@ -25,8 +25,8 @@ def test_the_demo_says_that_it_is_synthetic(tmp_path):
     ("arguments", "reason"),
     [
         (["gone.nii"], "gone.nii does not exist"),
-        (["scan.nii", "--model", "liver"], "cardiac-cine, phantom"),
-        (["scan.nii", "--confidence", "0.99"], "needs 99 calibration patients, and this model has 30"),
+        (["scan.nii", "--model", "liver"], "cardiac-cine, fluid-draft, phantom"),
+        (["scan.nii", "--confidence", "0.99"], "needs 99 calibration patients, and this model has 49"),
         (["scan.nii", "--confidence", "90"], "such as 0.9"),
         (["scan.nii", "--leniency", "5"], "such as 0.05"),
         (["scan.nii", "scan.nii", "--phase", "ed"], "Leave out the phase"),

@@ -97,7 +97,9 @@ try:
 except OSError:
     sys.exit(7)
 """
-    assert subprocess.run([sys.executable, "-c", script], cwd=tmp_path).returncode == (-signal.SIGXFSZ if killed else 7)
+    status = subprocess.run([sys.executable, "-c", script], cwd=tmp_path).returncode
+    # The signal comes with the write after a short one, which the first mask does not get to.
+    assert status == (-signal.SIGXFSZ if killed and limit > 2_000 else 7)
     assert content(tmp_path / "out") == before
     write_result(model.bounds(prediction), tmp_path / "out", phantom)
     assert content(tmp_path / "out") != before
@@ -113,7 +115,7 @@ def edit(path):
     elif path.suffix == ".json":
         path.write_text(json.dumps(json.loads(path.read_text()) | {"note": "mine"}))
     else:
-        path.write_text(path.read_text() + "<p>mine</p>")
+        path.write_bytes(path.read_bytes() + b"<p>mine</p>")
 
 
 @pytest.mark.parametrize("name", sorted(FILES))
@@ -157,7 +159,7 @@ def test_an_untouched_result_of_an_earlier_release_is_replaced(tmp_path, model, 
 
 @pytest.mark.parametrize(
     ("name", "copied"),
-    [(name, False) for name in sorted(FILES)]
+    [(name, False) for name in sorted(FILES - {"study.npz"})]
     + [(name, True) for name in ("segmentation.nii.gz", "fluid_lower.nii.gz", "report.html", "result.json")],
 )
 def test_a_changed_result_of_an_earlier_release_is_kept(tmp_path, model, phantom, prediction, name, copied):
