@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from ConformalSegLib.anatomy.quantity import Quantity
 from ConformalSegLib.errors import InputError
@@ -39,6 +40,16 @@ class NormalRanges:
 
     def limits_of(self, quantity: Quantity) -> Limits | None:
         return self.limits.get(measurement_key(quantity.name))
+
+    def to_json(self) -> dict[str, Any]:
+        """An open end is written as text, since JSON has no infinity."""
+        limits = {key: [end if math.isfinite(end) else str(end) for end in ends] for key, ends in self.limits.items()}
+        return vars(self) | {"limits": limits}
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "NormalRanges":
+        limits = {key: (float(low), float(high)) for key, (low, high) in stored["limits"].items()}
+        return cls(limits, stored["sex"], stored["age_years"], stored["source"])
 
 
 @dataclass(frozen=True)

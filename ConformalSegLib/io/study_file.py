@@ -88,13 +88,13 @@ def write_study(path: Path, result: Result, shown: Sequence[Scan], heading: Head
             prediction.summary()
             | {"affine": prediction.grid.affine.tolist(), "corner": corner, "headers": len(headers)}
         )
-    record = {
+    record: dict[str, Any] = {
         "format": FORMAT,
         "heading": asdict(heading),
         "confidence": result.confidence,
         "leniency": result.leniency,
-        "same_site": result.basis != result.calibration.basis((each.acquisition for each in result.summaries), False),
-        "normal": result.normal and asdict(result.normal),
+        "same_site": is_same_site(result),
+        "normal": normal_json(result.normal),
         "review": result.review and result.review.actions.to_json(),
         "volumes": volumes,
     }
@@ -121,12 +121,22 @@ def read_study(path: Path) -> tuple[Result, list[Scan], Heading]:
         if "patient" in record:
             prediction = CinePrediction(tuple(volumes), _cycle(stored, record.get("cycle")), **record["patient"])
         settings = {name: record[name] for name in ("confidence", "leniency", "same_site")}
-        result = bounds(description, calibration, prediction, normal=_normal(record["normal"]), **settings)
+        result = bounds(description, calibration, prediction, normal=normal_from_json(record["normal"]), **settings)
         if record["review"]:
             names = {place: f"{place}/corrected" for place in range(len(volumes))}
             corrected = {place: stored[name] for place, name in names.items() if name in stored}
             result = reviewed(result, Review.from_json(record["review"], corrected))
         return result, shown, Heading(**record["heading"])
+
+
+def is_same_site(result: Result) -> bool:
+    """Whether the user vouched for the hospital, and that made a difference."""
+    return result.basis != result.calibration.basis((each.acquisition for each in result.summaries), same_site=False)
+
+
+def read_heading(path: Path) -> Heading:
+    with parsing(path), zipfile.ZipFile(path) as archive:
+        return Heading(**json.loads(archive.read(RECORD))["heading"])
 
 
 def _write_archive(path: Path, members: Mapping[str, bytes], arrays: Mapping[str, np.ndarray]) -> None:
@@ -185,10 +195,13 @@ def _cycle(stored: Mapping[str, np.ndarray], record: dict[str, Any] | None) -> C
     return replace(cycle, times_ms=cycle.times_ms and tuple(cycle.times_ms))
 
 
-def _normal(record: dict[str, Any] | None) -> Normal | None:
+def normal_json(normal: Normal | None) -> dict[str, Any] | None:
+    if isinstance(normal, NormalRanges):
+        return normal.to_json()
+    return asdict(normal) if normal else None
+
+
+def normal_from_json(record: dict[str, Any] | None) -> Normal | None:
     if record is None:
         return None
-    if "weeks" in record:
-        return NormalRange(**record)
-    limits = {key: (low, high) for key, (low, high) in record["limits"].items()}
-    return NormalRanges(limits, record["sex"], record["age_years"], record["source"])
+    return NormalRange(**record) if "weeks" in record else NormalRanges.from_json(record)

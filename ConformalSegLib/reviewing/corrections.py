@@ -8,7 +8,7 @@ from ConformalSegLib.bounds import measurements_of
 from ConformalSegLib.conformal import extent
 from ConformalSegLib.conformal.ranks import exact
 from ConformalSegLib.conformal.records import Sizes
-from ConformalSegLib.errors import InputError
+from ConformalSegLib.errors import InputError, choose
 from ConformalSegLib.prediction import Prediction, volumes_ml
 from ConformalSegLib.result import Result, Reviewed
 from ConformalSegLib.reviewing.review import Review
@@ -20,12 +20,15 @@ def reviewed(result: Result, review: Review) -> Result:
     The reader's have no interval, unless they have only chosen slices and have confirmed their choice.
 
     Raises:
-        InputError: If a correction does not fit the result's volumes and structures.
+        InputError: If a correction does not fit the result's volumes and structures, or if the
+            question is about a measurement that it lacks.
     """
     if review.is_empty:
         return replace(result, review=None)
     predictions, structures = [masks.prediction for masks in result.masks], len(result.model.structures)
     _require_fit(review, predictions, structures)
+    if review.question:
+        choose(result.measurements, review.question.measurement, "measurement")
     final = tuple(review.corrected.get(place, each.classes) for place, each in enumerate(predictions))
     changed = [
         (prediction, classes)

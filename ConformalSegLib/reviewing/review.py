@@ -119,8 +119,11 @@ class Review:
         now = datetime.now().astimezone().isoformat(timespec="seconds")
         return replace(self, reader=reader, time=now, comment="\n".join(lines), rejected=rejected)
 
+    def unsigned(self) -> Review:
+        return replace(self, reader=None, time=None, rejected=False) if self.is_signed else self
+
     def _edited(self, **changes: Any) -> Review:
-        return replace(self, reader=None, time=None, rejected=False, **changes)
+        return replace(self.unsigned(), **changes)
 
     def to_json(self) -> dict[str, Any]:
         """All but `corrected`."""
