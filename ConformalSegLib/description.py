@@ -26,6 +26,8 @@ _RANGES = {
     "samples": (2, 100),
     "views": (1, 8),
     "margin_mm": (0.0, 1e3),
+    "locating_zoom": (1.0, 4.0),
+    "locating_step": (1, 4),
 }
 
 
@@ -43,6 +45,8 @@ class Settings:
     margin_mm: float = 12.0  # at least this much around the located structures is sampled
     seed: int = 0
     scaling: str = "volume"  # which percentiles set the grey scale
+    locating_zoom: float = 1.0  # the locating pass first tries pixels this many times as large,
+    locating_step: int = 1  # and one slice in this many
 
     def __post_init__(self) -> None:
         for name, (lowest, highest) in _RANGES.items():

@@ -11,6 +11,7 @@ import torch
 from ConformalSegLib.basics.progress import Progress
 from ConformalSegLib.description import Settings
 from ConformalSegLib.errors import InputError
+from ConformalSegLib.inference.batching import ON_A_CPU, ON_A_GPU, Batching
 from ConformalSegLib.inference.devices import inference_dtype
 from ConformalSegLib.inference.engine import Engine
 from ConformalSegLib.networks import load_network
@@ -18,9 +19,6 @@ from ConformalSegLib.prediction import Prediction
 from ConformalSegLib.scan import Scan
 
 T = TypeVar("T")
-
-CPU_PIXELS = 150_000  # small batches stay in the cache
-GPU_PIXELS = 4_000_000
 
 
 class NetworkPredictor:
@@ -50,14 +48,14 @@ class NetworkPredictor:
 
     def _move_to(self, device: torch.device, dtype: torch.dtype | None = None) -> None:
         self.device, self.dtype = device, dtype or inference_dtype(device)
-        self._pixels = CPU_PIXELS if device.type == "cpu" else GPU_PIXELS
+        self._batching = ON_A_CPU if device.type == "cpu" else ON_A_GPU
         self._engine: Engine | None = None
 
     def _attempt(self, work: Callable[[Engine], T]) -> T:
         while True:
             try:
                 self._engine = self._engine or Engine(
-                    self._network, self._settings, self._classes, self.device, self.dtype, self._pixels
+                    self._network, self._settings, self._classes, self.device, self.dtype, self._batching
                 )
                 return work(self._engine)
             except (FloatingPointError, RuntimeError, AssertionError) as error:
@@ -68,8 +66,8 @@ class NetworkPredictor:
         """Full precision, a smaller batch, then the CPU."""
         if isinstance(error, FloatingPointError) and self.dtype != torch.float32:
             self.dtype = torch.float32
-        elif isinstance(error, torch.cuda.OutOfMemoryError) and self._pixels > CPU_PIXELS:
-            self._pixels //= 4
+        elif isinstance(error, torch.cuda.OutOfMemoryError) and self._batching.pixels > ON_A_CPU.pixels:
+            self._batching = Batching(self._batching.pixels // 4)
         elif self.device.type != "cpu":
             reason = str(error).partition("\n")[0][:200]
             self._notes = (f"The GPU could not run the model ({reason}), so the CPU did.",)

@@ -38,12 +38,12 @@ class ChannelDropout(nn.Module):
     def __init__(self, channels: int, rate: float = 0.1) -> None:
         super().__init__()
         self.channels, self.rate = channels, rate
-        self.keep: Tensor | None = None
+        self.keep: Tensor | None = None  # [slice, channel]
 
     def forward(self, features: Tensor) -> Tensor:
         if self.training:
             return nn.functional.dropout2d(features, self.rate)
-        return features if self.keep is None else features * self.keep.to(features).view(1, -1, 1, 1)
+        return features if self.keep is None else features * self.keep[:, :, None, None]
 
 
 class ConvBlock(nn.Sequential):

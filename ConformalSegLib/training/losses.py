@@ -35,7 +35,7 @@ def soft_dice(logits: Tensor, target: Tensor) -> Tensor:
 
 def binary_cross_entropy(logits: Tensor, target: Tensor) -> Tensor:
     """Of each structure against all other classes."""
-    return functional.binary_cross_entropy_with_logits(log_odds(logits[0])[0][:, 1:], target[:, 1:])
+    return functional.binary_cross_entropy_with_logits(log_odds(logits[0]), target[:, 1:])
 
 
 def active_contour_bce(logits: Tensor, target: Tensor) -> Tensor:

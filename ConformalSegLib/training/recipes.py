@@ -36,10 +36,23 @@ class Preset:
     one_component: bool = False  # the structures together form one connected object
     synthetic: bool = False
     folds: int | None = None
+    locating_zoom: float = 1.0  # like the next, one of the model's `Settings`
+    locating_step: int = 1
+
+    def settings(self) -> Settings:
+        """Those of the model that it trains."""
+        return Settings(
+            self.recipe.network,
+            self.recipe.pixel_mm,
+            self.one_component,
+            scaling=self.recipe.scaling,
+            locating_zoom=self.locating_zoom,
+            locating_step=self.locating_step,
+        )
 
 
 PRESETS = {
-    "cardiac-cine": Preset(Recipe(pixel_mm=1.4), ACDC_LABELS, one_component=True),
+    "cardiac-cine": Preset(Recipe(pixel_mm=1.4), ACDC_LABELS, one_component=True, locating_zoom=1.6, locating_step=2),
     "condenseunet-acdc": Preset(
         Recipe(
             1.4,
@@ -78,7 +91,9 @@ def chosen_preset(
     preset = preset_named(name) if name else Preset(planned(list(grids)), {})
     if start and not name:
         recipe = replace(preset.recipe, pixel_mm=start.pixel_mm, network=start.network, scaling=start.scaling)
-        preset = Preset(recipe, {}, start.one_component)
+        preset = Preset(
+            recipe, {}, start.one_component, locating_zoom=start.locating_zoom, locating_step=start.locating_step
+        )
     return replace(preset, recipe=replace(preset.recipe, **{key: x for key, x in changes.items() if x is not None}))
 
 

@@ -20,7 +20,6 @@ from ConformalSegLib.description import (
     WEIGHTS,
     Description,
     OutOfFold,
-    Settings,
     TrainingData,
     TrainingRun,
 )
@@ -157,7 +156,7 @@ class Training:
     def _write(self, network: Network, cases: Sequence[CachedCase], out: Path, validation: OutOfFold | None) -> None:
         recipe, structures = self.preset.recipe, self.cache.structures
         weights = weights_of(network)
-        settings = Settings(recipe.network, recipe.pixel_mm, self.preset.one_component, scaling=recipe.scaling)
+        settings = self.preset.settings()
         predictor = NetworkPredictor(weights, settings, len(structures), "", choose_device(self.device))
         listed = reporting(tqdm(cases, "Learning what the scans look like"), len(cases), self.scan_progress)
         read = map(self.cache.read, listed)

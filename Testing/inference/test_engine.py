@@ -4,15 +4,16 @@ import numpy as np
 import pytest
 import safetensors.torch
 import torch
-from makers import ORIENTATIONS, figures, reoriented, respaced, rotated
+from makers import ORIENTATIONS, figures, reoriented, respaced, rotated, small_scan
 from scipy import ndimage
 from scipy.special import log_softmax, logsumexp
 
 from ConformalSegLib import Grid, InputError, Model, Scan, read_scan
 from ConformalSegLib.basics.progress import unwatched
 from ConformalSegLib.description import Settings
+from ConformalSegLib.inference.batching import ON_A_CPU, ON_A_GPU, Batching
 from ConformalSegLib.inference.engine import Engine
-from ConformalSegLib.inference.predictor import GPU_PIXELS, NetworkPredictor
+from ConformalSegLib.inference.predictor import NetworkPredictor
 from ConformalSegLib.inference.sampling import Sampler, log_odds
 from ConformalSegLib.io.alignment import placed
 from ConformalSegLib.networks import NETWORKS
@@ -43,22 +44,35 @@ def test_every_voxel_has_a_finite_score_and_doubt_lies_at_the_border(prediction)
 def test_log_odds_do_not_saturate():
     logits = np.random.default_rng(0).normal(0, 40, (2, 4, 5, 5))
     expected = np.stack([logits[:, c] - logsumexp(np.delete(logits, c, 1), 1) for c in range(4)], 1)
-    odds, classes = log_odds(torch.tensor(log_softmax(logits, 1), dtype=torch.float32))
-    np.testing.assert_allclose(odds, expected, rtol=1e-5, atol=1e-4)
-    np.testing.assert_array_equal(classes, logits.argmax(1))
+    odds = log_odds(torch.tensor(log_softmax(logits, 1), dtype=torch.float32))
+    np.testing.assert_allclose(odds, expected[:, 1:], rtol=1e-5, atol=1e-4)
 
 
 def test_samples_give_their_mean_and_the_variance_of_equation_3():
     torch.manual_seed(0)
     network, seen = NETWORKS["tiny-unet"](3).eval(), []
     network.head.register_forward_hook(
-        lambda _layer, _inputs, output: seen.append(torch.pixel_shuffle(output, 2).softmax(1))
+        lambda _layer, _inputs, output: seen.extend(torch.pixel_shuffle(output, 2).softmax(1).split(2))
     )
     with torch.no_grad():
-        samples = Sampler(network, Settings("tiny-unet", 1, views=1))(50 * torch.randn(2, 3, 16, 16))
+        samples = Sampler(network, Settings("tiny-unet", 1, views=1), ON_A_CPU)(50 * torch.randn(2, 3, 16, 16))
     assert len({each.sum(0)[0, 0, 0].item() for each in seen}) == 10
     torch.testing.assert_close(samples.log_probability.exp(), torch.stack(seen).mean(0))
     torch.testing.assert_close(samples.variance, torch.stack(seen).var(0), rtol=1e-2, atol=1e-9)
+
+
+@pytest.mark.parametrize("name", ["tiny-unet", "small-unet", "fast-scnn", "condenseunet"])
+def test_a_gpus_one_batch_of_views_and_samples_equals_a_slice_at_a_time(name):
+    torch.manual_seed(0)
+    network, scan = NETWORKS[name](3), small_scan((3, 20, 16))
+    network.export()
+    settings, cpu = Settings(name, float(scan.grid.spacing_mm[1]), samples=5, views=3), torch.device("cpu")
+    together, apart = (
+        Engine(network, settings, 3, cpu, torch.float32, batching).predict(scan, "", unwatched)
+        for batching in (ON_A_GPU, Batching(1))
+    )
+    for field in ("log_odds", "uncertainty", "variance_ml", "appearance"):
+        np.testing.assert_allclose(getattr(together, field), getattr(apart, field), rtol=1e-2, atol=1e-4)
 
 
 def test_all_48_ways_to_store_a_heart_agree(cardiac, heart):
@@ -133,13 +147,13 @@ def test_a_gpu_out_of_memory_gets_smaller_batches_and_then_the_cpu(model, phanto
 
     def engine(*arguments):
         if arguments[3].type == "cuda":
-            tried.append(arguments[-1])
+            tried.append(arguments[-1].pixels)
             raise torch.OutOfMemoryError("CUDA out of memory")
         return Engine(*arguments)
 
     monkeypatch.setattr("ConformalSegLib.inference.predictor.Engine", engine)
     assert "out of memory" in predictor(model, "cuda").predict(phantom, unwatched).notes[0]
-    assert tried[:3] == [GPU_PIXELS, GPU_PIXELS // 4, GPU_PIXELS // 16]
+    assert tried[:3] == [ON_A_GPU.pixels // share for share in (1, 4, 16)]
 
 
 def scaled_weights(model, factor):

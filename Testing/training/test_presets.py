@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import torch
 from makers import QUICK_TRAINING, nifti
 
 from ConformalSegLib import Grid, Model, read_scan
@@ -32,7 +33,7 @@ def test_the_papers_recipe_runs_five_folds_and_its_pruned_model_trains_on(tiny_c
 
 
 def test_the_papers_scaling_puts_each_slices_5th_and_95th_percentile_at_0_and_1(phantom):
-    image = normalised(phantom.voxels, phantom.layout, "slice").numpy()
+    image = normalised(phantom.voxels, phantom.layout, "slice", torch.device("cpu")).numpy()
     assert np.allclose([(image == end).mean((1, 2)) for end in (0, 1)], 0.05, atol=0.005)
 
 

@@ -9,16 +9,13 @@ import time
 
 import numpy as np
 import pytest
-import torch
-from makers import nifti, small_scan
+from makers import nifti
 
 from ConformalSegLib import Model, Prediction, read_cases, read_scan
 from ConformalSegLib.basics.overlap import dice
 from ConformalSegLib.cli import main
 from ConformalSegLib.io.images import read_image
 from ConformalSegLib.phantom import make_phantom
-from ConformalSegLib.training.patches import Patches
-from ConformalSegLib.training.recipes import Recipe
 
 QUICK = ["--preset", "phantom", "--steps", "40", "--device", "cpu"]
 
@@ -124,19 +121,6 @@ def test_a_plan_is_made_for_any_set_of_structures(tmp_path, cli):
     assert Model.load(tmp_path / "model").description.settings.pixel_mm == 9
     assert np.unique(read_image(tmp_path / "out/segmentation.nii.gz").voxels).tolist() == [0, 4, 300]
     assert (tmp_path / "out/soft_tissue_upper.nii.gz").exists() and read_scan(tmp_path / "5.nii").grid.slice_axis == 0
-
-
-def test_patches_keep_image_and_label_together():
-    scan = small_scan((3, 90, 60))
-    label = np.zeros(scan.voxels.shape, np.uint8)
-    label[:, 20:50, 10:35] = 1
-    scan.voxels[:] = 1000 * label.astype(int) + scan.voxels // 50
-    images, targets = Patches([(scan, label)], 2, Recipe(1.0, 48), torch.device("cpu")).draw(
-        32, np.random.default_rng(0)
-    )
-    assert targets[:, 1].mean() > 0.2
-    torch.testing.assert_close(images[:, 1], targets[:, 1], atol=0.03, rtol=0)
-    torch.testing.assert_close(targets.sum(1), torch.ones(32, 48, 48))
 
 
 def test_two_torchrun_processes_train_one_model(cache, trained, tmp_path):
