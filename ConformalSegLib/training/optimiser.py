@@ -1,15 +1,18 @@
 """Optimisers, and the learning rate's course."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 
 import torch
 from torch import Tensor, nn
 
+from ConformalSegLib.inference.devices import fast_dtype
+
 
 class Muon(torch.optim.Optimizer):
     """Momentum whose update is orthogonalised (Jordan et al., 2024), scaled to the size of AdamW's.
 
-    `torch.optim.Muon` takes only matrices and works in bfloat16, which most CPUs emulate slowly.
+    `torch.optim.Muon` takes only matrices, one at a time, and always works in bfloat16, which most CPUs emulate slowly.
     """
 
     def __init__(self, parameters: Iterable[Tensor], lr: float, weight_decay: float, momentum: float = 0.9) -> None:
@@ -18,23 +21,37 @@ class Muon(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
         for group in self.param_groups:
-            for weight in group["params"]:
-                velocity = self.state[weight].setdefault("velocity", torch.zeros_like(weight))
-                velocity.lerp_(weight.grad, 1 - group["momentum"])
-                update = _orthogonalised(weight.grad.lerp(velocity, group["momentum"]).flatten(1))
-                weight.mul_(1 - group["lr"] * group["weight_decay"])
-                weight.sub_(update.reshape(weight.shape), alpha=group["lr"] * 0.2 * max(update.shape) ** 0.5)
+            for weights in _by_shape(group["params"]):
+                updates = torch.stack([self._nesterov(weight, group["momentum"]) for weight in weights])
+                updates = _orthogonalised(updates.flatten(2))
+                size = group["lr"] * 0.2 * max(updates.shape[1:]) ** 0.5
+                for weight, update in zip(weights, updates, strict=True):
+                    weight.mul_(1 - group["lr"] * group["weight_decay"]).sub_(update.reshape(weight.shape), alpha=size)
+
+    def _nesterov(self, weight: Tensor, momentum: float) -> Tensor:
+        assert weight.grad is not None
+        if "velocity" not in self.state[weight]:
+            self.state[weight]["velocity"] = torch.zeros_like(weight)
+        return weight.grad.lerp(self.state[weight]["velocity"].lerp_(weight.grad, 1 - momentum), momentum)
 
 
-def _orthogonalised(matrix: Tensor) -> Tensor:
-    """Five Newton-Schulz steps, which bring the singular values near 1."""
-    if len(matrix) > matrix.shape[1]:
-        return _orthogonalised(matrix.T).T
-    matrix = matrix / (matrix.norm() + 1e-12)
+def _by_shape(weights: Iterable[Tensor]) -> Iterable[list[Tensor]]:
+    alike = defaultdict(list)
+    for weight in weights:
+        alike[weight.shape].append(weight)
+    return alike.values()
+
+
+def _orthogonalised(matrices: Tensor) -> Tensor:
+    """Five Newton-Schulz steps, which bring the singular values of each [matrix, row, column] near 1."""
+    if matrices.shape[1] > matrices.shape[2]:
+        return _orthogonalised(matrices.mT).mT
+    matrices = (matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)).to(fast_dtype(matrices.device))
     for _ in range(5):
-        gram = matrix @ matrix.T
-        matrix = torch.addmm(matrix, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), matrix, beta=3.4445)
-    return matrix
+        gram = matrices @ matrices.mT
+        polynomial = torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315)
+        matrices = torch.baddbmm(matrices, polynomial, matrices, beta=3.4445)
+    return matrices.float()
 
 
 def _muon(network: nn.Module, learning_rate: float) -> list[torch.optim.Optimizer]:
