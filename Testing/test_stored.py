@@ -9,11 +9,14 @@ from makers import COARSE, STORED, coarse_cases, figures
 
 from ConformalSegLib import Model, Prediction, read_scan
 from ConformalSegLib.calibrating.coverage import coverage
+from ConformalSegLib.calibrating.labelled import read_labelled
+from ConformalSegLib.calibrating.labelled_set import LabelledSet
 from ConformalSegLib.calibrating.site_set import SiteSet
 from ConformalSegLib.io.images import read_image
 from ConformalSegLib.io.result_json import result_json
 from ConformalSegLib.io.results import stored_result
 from ConformalSegLib.phantom import make_phantom
+from ConformalSegLib.training.job import Job
 
 pytestmark = pytest.mark.parametrize("saved", sorted(STORED.glob("[0-9]*")), ids=lambda path: path.name)
 
@@ -68,3 +71,15 @@ def test_a_sites_cases_are_kept_monitored_and_calibrated_on_with_new_ones(saved,
     for number, source in enumerate((model, Model.load(tmp_path / "again"))):
         result = site.calibrate(source, tmp_path / f"local{number}", "independent").bounds(model.predict(scan), 0.6)
         assert result.calibration_patients == 5 and result.masks[0].upper
+
+
+def test_a_draft_gives_the_result_that_it_gave_and_a_labelled_set_keeps_its_cases_and_its_job(saved):
+    """Sites' calibrations rest on the draft's constants. A change to them needs a new name in its settings."""
+    for folder in saved.glob("draft"):  # from 0.3.0
+        model, labelled = Model.load(folder / "model"), LabelledSet(folder / "labelled")
+        (_, scan, _), *others = read_labelled(labelled.cases(), labelled.structures, {})
+        (actual,) = figures(model.bounds(model.predict(scan), 0.9, 0.01))
+        expected = stored_result(folder / "result")["measurements"]["amniotic_fluid_volume"]
+        np.testing.assert_allclose(actual, [expected[key] for key in ("value", "lower", "upper")], 1e-3)
+        assert len(others) == 3
+        assert len(Job.unfinished(labelled).training) == 3

@@ -11,9 +11,9 @@ import numpy as np
 from ConformalSegLib.anatomy.structures import Structure, structures_from
 from ConformalSegLib.basics.files import check_format, parsing, read_json, replacing, write_json
 from ConformalSegLib.calibrating.cases import Case, CaseList
-from ConformalSegLib.conformal.records import ORIGINS
+from ConformalSegLib.conformal.records import INDEPENDENT, ORIGINS
 from ConformalSegLib.errors import InputError, choose
-from ConformalSegLib.io.case_columns import REQUIRED
+from ConformalSegLib.io.case_columns import REQUIRED, understood
 from ConformalSegLib.io.case_table import read_case_table
 from ConformalSegLib.io.click_files import write_clicks
 from ConformalSegLib.io.tables import cell, read_table, write_table
@@ -35,13 +35,18 @@ class LabelledSet:
     folder: Path
 
     @property
+    def exists(self) -> bool:
+        """Whether the folder has been made a set."""
+        return (self.folder / ABOUT).exists()
+
+    @property
     def structures(self) -> tuple[Structure, ...]:
         """What its labels draw; nothing, before the first case.
 
         Raises:
             InputError: The folder holds a case list of another kind, which must not be written to.
         """
-        if not (self.folder / ABOUT).exists():
+        if not self.exists:
             if (self.folder / CASES).exists():
                 raise InputError(f"{self.folder} has a {CASES} that is not a labelled set's. Choose another folder.")
             return ()
@@ -118,13 +123,13 @@ class LabelledSet:
         else:
             files["clicks"] = earlier.get("clicks", "")
         added = earlier | {"patient": patient, "phase": phase or "", "origin": origin, **files}
-        write_table(self.folder / CASES, [*rows, added])
+        self._write([*rows, added])
 
     def remove(self, case: Case) -> None:
         """Take a case off the list, and delete the files that `add` wrote for it."""
         rows = [row for row, listed in zip(self._rows(), self.cases(), strict=True) if listed != case]
         if rows:
-            write_table(self.folder / CASES, rows)
+            self._write(rows)
         else:
             (self.folder / CASES).unlink(missing_ok=True)
         if fingerprint := self.fingerprint_of(case):
@@ -145,7 +150,8 @@ class LabelledSet:
             raise InputError(f"{self.folder} already holds the scan of {both[0]}. Remove your own case first.")
         if not other.cases():
             return
-        CaseList(self.folder, (*self.cases(), *other.cases()))  # refuses a patient who is listed twice
+        joined = tuple(replace(case, split=None) for case in (*self.cases(), *other.cases()))
+        CaseList(self.folder, joined)  # refuses a patient's phase that is listed twice
         own = (name.format(other.fingerprint_of(case)) for case in other.cases() for name in OWN_FILES.values())
         names = [name for name in own if (other.folder / name).exists()]
         for name in names:
@@ -153,7 +159,7 @@ class LabelledSet:
                 shutil.copyfile(other.folder / name, temporary)
         rows = [*self._rows(), *other._rows()]
         self.begin(other.structures)
-        write_table(self.folder / CASES, rows)
+        self._write(rows)
         for name in (CASES, *names):
             (other.folder / name).unlink()
 
@@ -168,7 +174,15 @@ class LabelledSet:
         is_ours = re.fullmatch(r"[0-9a-f]{24}", name) and case.image == self.folder / OWN_FILES["image"].format(name)
         return name if is_ours else None
 
+    def _write(self, rows: Sequence[dict[str, str]]) -> None:
+        """Where some rows have an origin or a split, all need one. A new patient then trains."""
+        splits = {row["patient"]: row["split"] for row in rows if row.get("split")}
+        completed = [row | {"origin": row.get("origin", INDEPENDENT)} for row in rows]
+        if splits:
+            completed = [row | {"split": splits.get(row["patient"], "train")} for row in completed]
+        write_table(self.folder / CASES, completed)
+
     def _rows(self) -> list[dict[str, str]]:
         if not (self.structures and (self.folder / CASES).exists()):
             return []
-        return read_table(self.folder / CASES, REQUIRED, dict)
+        return read_table(self.folder / CASES, REQUIRED, dict, rename=understood)

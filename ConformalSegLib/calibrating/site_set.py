@@ -77,7 +77,7 @@ class SiteSet:
         require_unseen(scan, self.model)
         if not (patient := " ".join(patient.split())):
             raise InputError("Give the patient's name or number, so that each patient counts once.")
-        if self._choice.exists() and not self.labelled.structures:
+        if self._choice.exists() and not self.labelled.exists:
             raise InputError(
                 f"Your cases are kept in {self.labelled.folder}, which is gone. Connect it, or choose anew."
             )

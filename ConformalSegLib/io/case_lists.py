@@ -9,6 +9,7 @@ from pathlib import Path
 from ConformalSegLib.anatomy.heart import ACDC_LABELS, HEART
 from ConformalSegLib.basics.files import parsing, read_json
 from ConformalSegLib.calibrating.cases import Case, CaseList
+from ConformalSegLib.calibrating.labelled_set import LabelledSet
 from ConformalSegLib.errors import InputError
 from ConformalSegLib.io.case_table import read_case_table
 from ConformalSegLib.io.mnms import read_mnms
@@ -34,6 +35,8 @@ def read_cases(path: str | os.PathLike[str]) -> CaseList:
         raise InputError(f"{path} does not exist. Check the path.")
     if path.is_file():
         return read_case_table(path)
+    if (labelled := LabelledSet(path)).exists:
+        return labelled.case_list()
     if (path / "cases.csv").is_file():
         return read_case_table(path / "cases.csv")
     if (path / "dataset.json").is_file():

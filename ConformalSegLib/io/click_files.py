@@ -35,7 +35,7 @@ def read_clicks(path: str | os.PathLike[str]) -> Clicks:
             signs = TO_LPS[markup.get("coordinateSystem", "LPS")]
             for point in markup.get("controlPoints", []):
                 if point.get("positionStatus", "defined") == "defined":
-                    labelled.append((point.get("label", ""), np.multiply(point["position"], signs)))
+                    labelled.append((point.get("label") or "", np.array(point["position"], float) * signs))
         return labelled_clicks(labelled, path)
 
 

@@ -52,6 +52,7 @@ def report_html(result: Result, scans: Sequence[Scan], title: str, identity: Map
     is_rejected = result.review and result.review.status == "rejected"
     rejection = f"{wording.signature(result)} Do not use these numbers." if is_rejected else ""
     reply = answer(result)
+    calibrated = "not calibrated" if result.is_draft else f"calibrated on {result.calibration_patients} patients"
     body = [
         f'<p class="identity">{spans}</p>',
         pages.paragraphs([rejection, wording.verdict(result)], "refused"),
@@ -64,8 +65,8 @@ def report_html(result: Result, scans: Sequence[Scan], title: str, identity: Map
         *(_slices(result, volume, scan) for volume, scan in enumerate(scans)),
         _legend(result),
         _bounds(result, scans),
-        f"<footer>Model {escape(result.model.title)} ({result.model.sha256[:12]}), calibrated on "
-        f"{result.calibration_patients} patients. {wording.quality(result)} {DISCLAIMER}</footer>",
+        f"<footer>Model {escape(result.model.title)} ({result.model.sha256[:12]}), {calibrated}. "
+        f"{wording.quality(result)} {DISCLAIMER}</footer>",
     ]
     return pages.document(f"ConformalSeg report: {title}" if title else "ConformalSeg report", STYLE, "".join(body))
 

@@ -28,7 +28,7 @@ class Job:
         name: Of the model to make.
         base: The folder of the model whose anatomy and structures it takes, and whose weights if it has any.
         network: The base's own, or else one that trains on a CPU.
-        held_back: The patients who calibrate. All others train.
+        training, held_back: The patients who train, and those who calibrate.
         origin: Of the labels that calibrate.
     """
 
@@ -37,7 +37,8 @@ class Job:
     base: str
     network: str
     steps: int
-    held_back: tuple[str, ...]
+    training: list[str]
+    held_back: list[str]
     origin: str
 
     @classmethod
@@ -54,9 +55,16 @@ class Job:
         if cls.unfinished(labelled):
             raise InputError(f"{labelled.folder} has an unfinished training. Resume it, or discard it.")
         stem = about.name.partition("-site")[0].partition("-own")[0].removesuffix("-draft")
-        steps = usual_steps(base) if steps is None else steps
-        network, held_back = about.network.network if about.has_network else NEW_NETWORK, tuple(sorted(plan.held_back))
-        job = cls(labelled, f"{stem}-own", str(base.folder), network, steps, held_back, plan.origin)
+        job = cls(
+            labelled,
+            name=f"{stem}-own",
+            base=str(base.folder),
+            network=about.network.network if about.has_network else NEW_NETWORK,
+            steps=usual_steps(base) if steps is None else steps,
+            training=sorted(plan.training),
+            held_back=sorted(plan.held_back),
+            origin=plan.origin,
+        )
         job.discard()
         decided = {key: value for key, value in asdict(job).items() if key != "labelled"}
         write_json(job.folder / JOB, {"format": FORMAT, **decided})
@@ -72,7 +80,7 @@ class Job:
             stored = read_json(path)
             check_format(stored, FORMAT, path)
             del stored["format"]
-            return cls(labelled, **stored | {"held_back": tuple(stored["held_back"])})
+            return cls(labelled, **stored)
 
     @property
     def folder(self) -> Path:

@@ -18,34 +18,42 @@ class Plan:
     """A labelled set's patients, divided for one confidence. Printing it says what the set gives or lacks.
 
     Attributes:
-        held_back: The patients who calibrate. There are none if the set is too small.
+        patients: How many the set has.
+        training, held_back: Who trains the network, and who calibrates it. Both are empty if the set is too small.
         origin: Of the labels that calibrate.
     """
 
     confidence: float
     patients: int
-    held_back: frozenset[str]
+    training: frozenset[str] = frozenset()
+    held_back: frozenset[str] = frozenset()
     origin: str = INDEPENDENT
 
     @classmethod
     def of(cls, labelled: LabelledSet, base: Description, confidence: float) -> "Plan":
-        """Hold back 30% of the patients, and at least as many as the confidence needs.
+        """Hold back 30% of the patients, and at least as many as the confidence needs; or follow the list's own split.
 
         A patient can calibrate if they have a label of every phase in the set, and the `base` model was not trained
         on them. Corrected labels calibrate only if independent ones are too few. Which of the eligible patients are
         taken depends on nothing but a hash of their names.
         """
         cases = labelled.cases()
-        seen = {case.patient for case in cases if labelled.fingerprint_of(case) in base.data.scans}
         patients, phases = {case.patient for case in cases}, {case.phase for case in cases} - {None}
+        seen = {case.patient for case in cases if labelled.fingerprint_of(case) in base.data.scans}
+        may_train = {case.patient for case in cases if case.split in (None, "train")}
+        may_calibrate = {case.patient for case in cases if case.split in (None, "calibration")} - seen
         needed = patients_needed(exact(confidence))
         wanted = min(max(needed, round(CALIBRATION_SHARE * len(patients))), len(patients) - FEWEST_TRAINING_PATIENTS)
+        if any(case.split for case in cases):
+            wanted = len(may_calibrate)
         for origin in (INDEPENDENT, CORRECTED):
             labels = {(case.patient, case.phase) for case in cases if case.origin == origin}
-            eligible = {patient for patient, _ in labels if all((patient, phase) in labels for phase in phases)} - seen
-            if min(len(eligible), wanted) >= needed:
-                return cls(confidence, len(patients), frozenset(shuffled(eligible)[:wanted]), origin)
-        return cls(confidence, len(patients), frozenset())
+            complete = {patient for patient, _ in labels if all((patient, phase) in labels for phase in phases)}
+            held_back = frozenset(shuffled(complete & may_calibrate)[: max(wanted, 0)])
+            training = frozenset(may_train - held_back)
+            if len(held_back) >= needed and len(training) >= FEWEST_TRAINING_PATIENTS:
+                return cls(confidence, len(patients), training, held_back, origin)
+        return cls(confidence, len(patients))
 
     def __str__(self) -> str:
         needed = patients_needed(exact(self.confidence))
@@ -55,10 +63,9 @@ class Plan:
                 return f"{need} The set has {self.patients}."
             return (
                 f"{need} Too few of the set's {self.patients} can calibrate: they must be new to this model, and "
-                "have labels of one origin for every phase."
+                "have labels of one origin for every phase. Any split in its case list is followed."
             )
-        training = self.patients - len(self.held_back)
-        text = f"{need} Of the {self.patients} patients, {training} will train and {len(self.held_back)} calibrate."
+        text = f"{need} Here, {len(self.training)} will train and {len(self.held_back)} calibrate."
         if self.origin == CORRECTED:
             text += f" Fewer than {needed} have independent labels, so the bounds will show only {AGREEMENT}."
         return text

@@ -60,11 +60,11 @@ def _read(job: Job, cases: Sequence[Case], progress: Progress) -> Iterator[tuple
 
 
 def _training_cases(job: Job, progress: Progress) -> Cache:
-    """They are copied once, so that cases which are added meanwhile do not change a training that resumes."""
+    """They are copied once, so that a change to the set does not change a training that resumes."""
     folder, listed = job.folder / "cache", job.labelled.case_list()
     if (folder / INDEX).exists():
         return Cache.load(folder)
-    cases = tuple(replace(case, split="train") for case in listed.cases if case.patient not in job.held_back)
+    cases = tuple(replace(case, split="train") for case in listed.cases if case.patient in job.training)
     return prepare(replace(listed, cases=cases), folder, progress=progress)
 
 

@@ -5,23 +5,43 @@ Run it once for each release that changes a format, and never again for that fol
 
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 sys.path[:0] = [str(ROOT / folder) for folder in (".", "ConformalSeg", "Testing", "Testing/SlicerRuntime")]
 
+from clicking import clicked_cases, clicked_phantom  # noqa: E402
 from makers import COARSE, coarse_cases  # noqa: E402
 
 from ConformalSegLib import Model, read_cases, read_scan  # noqa: E402
+from ConformalSegLib.calibrating.labelled_set import LabelledSet  # noqa: E402
 from ConformalSegLib.calibrating.site_set import SiteSet  # noqa: E402
 from ConformalSegLib.cli import main  # noqa: E402
 from ConformalSegLib.io.images import write_image  # noqa: E402
 from ConformalSegLib.phantom import make_phantom  # noqa: E402
 from ConformalSegLib.training.cache import prepare  # noqa: E402
+from ConformalSegLib.training.job import Job  # noqa: E402
 from ConformalSegLib.training.recipes import Preset, Recipe  # noqa: E402
 from ConformalSegLib.training.run import Training  # noqa: E402
 
 NEW_SEED = 7100
+
+
+def make_draft(out, scratch):
+    """A calibrated draft with one of its results, and a labelled set with a training that has not begun."""
+    (scratch / "clicked").mkdir()
+    cases = clicked_cases(scratch / "clicked", range(300, 309))
+    assert main(["calibrate", str(cases), "--model", "fluid-draft", "--out", str(out / "model")]) == 0
+    model, labelled = Model.load(out / "model"), LabelledSet(out / "labelled")
+    for seed in range(300, 304):
+        scan, fluid = clicked_phantom(seed)
+        labelled.add(str(seed), "independent", scan, None, fluid, model.description.structures)
+    Job.begin(labelled, replace(model, folder=Path("model")), confidence=0.5, steps=2)
+    case = labelled.cases()[0]
+    options = [case.image, "--clicks", case.clicks, "--model", out / "model", "--out", out / "result"]
+    assert main(["predict", *map(str, options), "--leniency", "0.01"]) == 0
+    (out / "result/report.html").write_text("")
 
 
 def make(out, scratch):
@@ -48,6 +68,8 @@ def make(out, scratch):
     for seed in range(7200, 7204):
         scan, fluid = make_phantom(seed, *COARSE)
         SiteSet(out / "site", model.description).add(str(seed), "independent", scan, model.predict(scan), fluid)
+
+    make_draft(out / "draft", scratch)
 
     widget, _view = runtime.start(scratch)
     import slicer

@@ -107,3 +107,17 @@ def test_train_says_beforehand_how_many_patients_the_confidence_needs(tmp_path, 
     assert "enough for up to 80%" in calibration_outlook(listed, 0.8)
     assert "would need 29 patients in all" in calibration_outlook(listed.with_split(), 0.9)
     assert "must be others than these" in calibration_outlook(None, 0.9)
+
+
+def test_a_split_that_the_user_adds_is_followed_and_new_patients_train(tmp_path, draft):
+    labelled = filled(tmp_path, draft.description, ["independent"] * 7)
+    header, *rows = (tmp_path / "cases.csv").read_text().splitlines()
+    splits = ["test", *["calibration"] * 4, "train", "train"]
+    (tmp_path / "cases.csv").write_text("\n".join(map(",".join, zip([header, *rows], ["split", *splits], strict=True))))
+    assert not Plan.of(labelled, draft.description, 0.6).held_back
+    scan = small_scan(seed=99)
+    labelled.add("new", "independent", scan, None, (scan.voxels > 500).astype("uint8"), labelled.structures)
+    plan = Plan.of(labelled, draft.description, 0.6)
+    assert plan.held_back == set("1234")
+    assert plan.training == {"5", "6", "new"}
+    assert read_cases(tmp_path).labels == {"amniotic_fluid": 1}
