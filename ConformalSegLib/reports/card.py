@@ -27,10 +27,11 @@ def write_card(
     ]
     rows = {}
     if training:
+        scans = "" if training.started_from else f"{len(data.scans)} scans of "  # the list has the earlier model's too
         lines += [
             f"- Training data: {data.credit}",
             f"- Licence: {about.licence}",
-            f"- Trained on {len(data.scans)} scans of {data.patients} patients: `{about.network.network}` at "
+            f"- Trained on {scans}{data.patients} patients: `{about.network.network}` at "
             f"{about.network.pixel_mm} mm, {training.recipe['steps']} steps of {training.recipe['batch']} patches"
             + (", starting from an earlier model" if training.started_from else ""),
         ]
