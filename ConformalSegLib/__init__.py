@@ -1,6 +1,7 @@
 """MRI segmentation with conformal volume intervals and masks. Research software, not a medical device."""
 
 from ConformalSegLib.cohort import batch
+from ConformalSegLib.cohort.worklist import Worklist
 from ConformalSegLib.drafting.clicks import Clicks
 from ConformalSegLib.errors import InputError
 from ConformalSegLib.io.case_lists import read_cases
@@ -32,6 +33,7 @@ __all__ = [
     "Result",
     "Review",
     "Scan",
+    "Worklist",
     "answer",
     "batch",
     "compare",

@@ -160,6 +160,19 @@ class Findings:
         """Whether the calibration's labels were corrected from the model's estimate, and so lean toward it."""
         return self.calibration.origin == CORRECTED
 
+    @property
+    def final_measurements(self) -> Mapping[str, Measurement]:
+        return self.measurements
+
+    @property
+    def all_final(self) -> Mapping[str, Measurement]:
+        """The final measurements, and any outputs that follow from them."""
+        return self.final_measurements
+
+    def category_within(self, limits: Limits, measurement: Measurement) -> str:
+        """Low, normal, high or indeterminate. The interval decides, and bounds on mere agreement decide nothing."""
+        return category(limits, None if self.shows_agreement_only else measurement.lower, measurement.upper)
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Reviewed:
@@ -259,32 +272,31 @@ class Result(Findings):
                 outputs[quantity.name] = each.scaled(self.heart_rate_bpm / 1000, quantity)
         return outputs
 
+    @property
+    def all_final(self) -> Mapping[str, Measurement]:
+        return {**self.final_measurements, **self.outputs(self.final_measurements)}
+
     def normal_limits(self, name: str) -> Limits | None:
         """The normal range of the measurement or the output of this name, if there is one."""
-        return self.normal.limits_of(self._final(name).quantity) if self.normal else None
+        return self.normal.limits_of(self.all_final[name].quantity) if self.normal else None
 
     def category_of(self, name: str) -> str | None:
-        """Low, normal, high or indeterminate; None without a normal range.
+        """Low, normal, high or indeterminate; None without a normal range."""
+        limits = self.normal_limits(name)
+        return self.category_within(limits, self.all_final[name]) if limits else None
 
-        The interval decides, and bounds on mere agreement decide nothing. A value from the reader's own masks has no
-        interval, and is compared as it is.
-        """
-        if (limits := self.normal_limits(name)) is None:
-            return None
-        final = self._final(name)
-        if self.review and self.review.changed and final.lower is None:
-            found = category(limits, final.value, final.value)
+    def category_within(self, limits: Limits, measurement: Measurement) -> str:
+        """A value from the reader's own masks has no interval, and is compared as it is."""
+        if self.review and self.review.changed and measurement.lower is None:
+            found = category(limits, measurement.value, measurement.value)
         else:
-            found = category(limits, None if self.shows_agreement_only else final.lower, final.upper)
+            found = super().category_within(limits, measurement)
         return "indeterminate" if self.may_be_larger and found != "high" else found
 
     @property
     def category(self) -> str | None:
         """That of the first measurement, which for a centile table is the only one."""
         return self.category_of(next(iter(self.measurements)))
-
-    def _final(self, name: str) -> Measurement:
-        return self.final_measurements.get(name) or self.outputs(self.final_measurements)[name]
 
     @property
     def may_be_larger(self) -> bool:

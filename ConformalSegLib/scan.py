@@ -89,6 +89,10 @@ class Grid:
         thick = spacing > spacing.max() / 1.1
         return int(np.argmax(np.where(thick, np.abs(self.direction[2, ::-1]), -1)))
 
+    def matches(self, other: Grid) -> bool:
+        """Whether an array on one lies on the other as it is."""
+        return self.shape == other.shape and np.allclose(self.affine, other.affine, atol=1e-3)
+
     def check(self, source: str) -> None:
         if not np.isfinite(self.affine).all() or self.spacing_mm.min() < 1e-6:
             raise InputError(f"{source} has a voxel spacing of zero or none. Export it again with its geometry.")

@@ -88,3 +88,25 @@ def train_heart_model(folder, shape=SHAPE, spacing_mm=SPACING_MM, steps=200):
     for command in (["train", cases, "--out", model, *training], ["calibrate", cases, "--out", model]):
         assert main(list(map(str, command))) == 0
     return model
+
+
+def redrawn(classes):
+    """As a reader might correct it: in its fullest slice, part of the wall goes to the cavity."""
+    classes = classes.copy()
+    plane = classes[np.count_nonzero(classes == LV, (1, 2)).argmax()]
+    plane[ndimage.binary_dilation(plane == LV) & (plane == MYO)] = LV
+    return classes
+
+
+def counted(pair, grid):
+    """The measurements of the classes at ED and ES, by plain counting."""
+    numbers = {"LV_mass": 1.05 * grid.voxel_ml * np.count_nonzero(pair[0] == MYO)}
+    for name, number in (("LV", LV), ("RV", RV)):
+        edv, esv = (grid.voxel_ml * np.count_nonzero(classes == number) for classes in pair)
+        numbers |= {
+            f"{name}_EDV": edv,
+            f"{name}_ESV": esv,
+            f"{name}_SV": edv - esv,
+            f"{name}_EF": 100 - 100 * esv / edv,
+        }
+    return numbers

@@ -12,6 +12,7 @@ from ConformalSegLib.errors import InputError
 
 SPLITS = ("train", "calibration", "test")
 GESTATIONAL_AGE, SITE, VISIT = "gestational_age", "site", "visit"  # columns
+SEX, AGE = "sex", "age_years"
 CALIBRATION_SHARE = 0.3
 
 
@@ -43,7 +44,11 @@ class Case:
         return [not named or name.casefold() in named for name in structures]
 
     def __str__(self) -> str:
-        return f"{self.patient} {self.phase}" if self.phase else self.patient
+        return " ".join(filter(None, (self.patient, self.visit, self.phase)))
+
+    @property
+    def visit(self) -> str:
+        return self.columns.get(VISIT, "")
 
 
 @contextmanager
@@ -67,7 +72,7 @@ class CaseList:
         if not self.cases:
             raise InputError(f"{self.source} holds no cases.")
         spellings: dict[str, Case] = {}
-        phases: set[tuple[str, str]] = set()
+        phases: set[tuple[str, str, str]] = set()
         for case in self.cases:
             first = spellings.setdefault(case.patient.casefold(), case)
             if first.patient != case.patient:
@@ -78,9 +83,11 @@ class CaseList:
                     "Keep all of a patient's scans in one."
                 )
             if case.phase:
-                if (case.patient, case.phase) in phases:
-                    raise InputError(f"{self.source} lists {case} twice. Keep one scan for each patient and phase.")
-                phases.add((case.patient, case.phase))
+                if (case.patient, case.visit, case.phase) in phases:
+                    raise InputError(
+                        f"{self.source} lists {case} twice. Keep one, or tell them apart in a column 'visit'."
+                    )
+                phases.add((case.patient, case.visit, case.phase))
 
     def labelled(self, *splits: str) -> list[Case]:
         """The cases of these splits, or all if none is named. Each must have a label."""
@@ -92,6 +99,10 @@ class CaseList:
         cases = [case for case in self.cases if not splits or case.split in (None, *splits)]
         if not cases:
             raise InputError(f"{self.source} has no case whose split is {' or '.join(splits)}.")
+        visits: dict[str, str] = {}
+        for case in cases:
+            if case.phase and visits.setdefault(case.patient, case.visit) != case.visit:
+                raise InputError(f"{self.source} has several visits of {case.patient}, who must count once. Keep one.")
         if bare := next((case for case in cases if case.label is None), None):
             remedy = "Give it a label file of the same name" if self.split_is_ours else "Add it in the column 'label'"
             raise InputError(f"{self.source} gives no label for {bare}. {remedy}.")

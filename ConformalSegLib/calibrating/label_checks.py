@@ -76,7 +76,7 @@ def require_fitting_label(
         if never_absent or (prediction.classes.any() and not (seen_absent or drawn)):
             raise _empty(may_be_absent=not never_absent)
         return
-    _require_same_numbering(counts, model)
+    require_same_numbering(counts, model)
     for name, size, is_drawn in zip(names, counts.sum(1)[1:], drawn or [True] * len(names), strict=True):
         if size and not is_drawn:
             raise InputError(f"The label holds {name}, which the column 'labelled' leaves out. Correct one of the two.")
@@ -114,7 +114,7 @@ def copied_structures(truth: np.ndarray, prediction: Prediction, model: Descript
     return copied
 
 
-def _require_same_numbering(counts: np.ndarray, model: Description) -> None:
+def require_same_numbering(counts: np.ndarray, model: Description) -> None:
     names = model.structure_names
     dice = 2 * counts / np.maximum(np.add.outer(counts.sum(1), counts.sum(0)), 1)
     for own, other in itertools.permutations(range(1, len(names) + 1), 2):

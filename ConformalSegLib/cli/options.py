@@ -9,8 +9,6 @@ from typing import TypeAlias
 
 from ConformalSegLib.anatomy import ANATOMIES
 from ConformalSegLib.model import DEFAULT_CONFIDENCE, DEFAULT_LENIENCY, DEFAULT_MODEL
-from ConformalSegLib.result import Result
-from ConformalSegLib.reviewing.questions import answer
 from ConformalSegLib.reviewing.review import Question
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
@@ -78,8 +76,3 @@ def question(text: str) -> Question:
         return Question(name.strip(), float(threshold.strip(" %")))
     except ValueError:
         raise argparse.ArgumentTypeError(f"{text!r} is not of the form NAME=VALUE") from None
-
-
-def in_words(result: Result) -> str:
-    """With the answer to its question, if it has one."""
-    return f"{result}\n{reply.text}" if (reply := answer(result)) else str(result)

@@ -3,13 +3,14 @@
 from argparse import Namespace
 from pathlib import Path
 
-from ConformalSegLib.calibrating.labelled import values_by_name
-from ConformalSegLib.cli.options import Commands, add_labels, add_question, command, in_words
-from ConformalSegLib.io.reopening import read_corrections, reopen, result_folder
+from ConformalSegLib.cli.options import Commands, add_labels, add_question, command
+from ConformalSegLib.cohort.worklist import update_batch_around
+from ConformalSegLib.io.reopening import reopen, result_folder
 from ConformalSegLib.io.results import REPORT
 from ConformalSegLib.reports.comparison import PAGE, write_comparison
 from ConformalSegLib.reviewing import comparison
 from ConformalSegLib.reviewing.corrections import reviewed
+from ConformalSegLib.reviewing.questions import answer
 
 RESULT_HELP = "a folder that predict or batch wrote"
 
@@ -36,6 +37,9 @@ def add_commands(commands: Commands) -> None:
 
 def review(options: Namespace) -> None:
     """Sign a result, with your corrections if you have any. Your numbers then stand beside the model's."""
+    from ConformalSegLib.calibrating.labelled import values_by_name
+    from ConformalSegLib.io.corrections import read_corrections
+
     opened = reopen(options.result)
     work, result = opened.review, opened.result
     labels = values_by_name(result.model.structures, options.labels) if options.labels else None
@@ -44,10 +48,14 @@ def review(options: Namespace) -> None:
     if options.below:
         work = work.asking(options.below.measurement, options.below.threshold)
     comment = work.comment if options.comment is None else options.comment
-    work = work.confirming(options.confirm_extent).signed(options.reader, comment, options.reject)
-    result = reviewed(result, work)
+    if options.segmentation or options.confirm_extent:
+        work = work.confirming(options.confirm_extent)
+    result = reviewed(result, work.signed(options.reader, comment, options.reject))
     opened.save(result, options.result)
-    print(f"{in_words(result)}\nSee {options.result / REPORT}")
+    print(f"{result}\nSee {options.result / REPORT}")
+    if reply := answer(result):
+        print(reply.text)
+    update_batch_around(options.result)
 
 
 def compare(options: Namespace) -> None:

@@ -10,18 +10,32 @@ from tqdm import tqdm
 
 from ConformalSegLib import cohort
 from ConformalSegLib.anatomy import known_phases
+from ConformalSegLib.anatomy.normal_ranges import NormalRanges
 from ConformalSegLib.basics.progress import Progress
 from ConformalSegLib.bounds import require_one_structure
-from ConformalSegLib.cli.options import Commands, add_cases, add_device, add_leniency, add_model, add_same_site, command
+from ConformalSegLib.cli.options import (
+    Commands,
+    add_cases,
+    add_device,
+    add_leniency,
+    add_model,
+    add_question,
+    add_same_site,
+    command,
+)
 from ConformalSegLib.errors import InputError
 from ConformalSegLib.inference.cine import frame_option
 from ConformalSegLib.io.case_lists import read_cases
 from ConformalSegLib.io.centile_table import read_centiles
 from ConformalSegLib.io.click_files import read_clicks
+from ConformalSegLib.io.normal_table import read_normal_ranges
 from ConformalSegLib.io.results import REPORT, require_room_for_result, write_result
 from ConformalSegLib.io.scans import read_scan
 from ConformalSegLib.model import DRAFT_MODEL, Model
 from ConformalSegLib.prediction import CinePrediction, Prediction
+from ConformalSegLib.result import Normal
+from ConformalSegLib.reviewing.questions import answer
+from ConformalSegLib.scan import SEXES, Scan
 
 
 def add_commands(commands: Commands) -> None:
@@ -44,6 +58,10 @@ def add_commands(commands: Commands) -> None:
         parser.add_argument(option, type=int, metavar="N", help=f"a cine's {phase} frame, from 1")
     parser.add_argument("--height-cm", type=float, metavar="CM", help="with the weight, indexes a cine's measurements")
     parser.add_argument("--weight-kg", type=float, metavar="KG")
+    parser.add_argument("--sex", type=str.upper, choices=SEXES, help="for the normal ranges, unless DICOM gives it")
+    parser.add_argument("--age-years", type=float, metavar="YEARS", help="likewise")
+    add_question(parser)
+    parser.add_argument("--identity", action="store_true", help="print the patient, study and scanner in the report")
     parser.add_argument("--gestational-age", metavar="WEEKS+DAYS", help="such as 28+3; it needs --centiles")
 
     parser = command(commands, batch)
@@ -59,6 +77,8 @@ def _add_model_options(parser: ArgumentParser) -> None:
     parser.add_argument("--phase", help=f"of a single volume ({', '.join(known_phases())}); it narrows the bounds")
     about = "your own table of normal volumes by gestational age, with the columns weeks, low_ml, high_ml and source"
     parser.add_argument("--centiles", metavar="FILE.csv", help=about)
+    about = "your own table of a heart's normal ranges: measurement, sex, age_from, age_to, low, high and source"
+    parser.add_argument("--normal-ranges", metavar="FILE.csv", help=about)
     add_device(parser)
 
 
@@ -89,12 +109,14 @@ def predict(options: Namespace) -> None:
         raise InputError("Two scans are the two phases, in their order. Leave out the phase and the frames.")
     if (options.centiles is None) != (options.gestational_age is None):
         raise InputError("Give --gestational-age and --centiles together. No reference values ship with ConformalSeg.")
-    model, normal = Model.load(options.model, options.device), None
+    model = Model.load(options.model, options.device)
+    normal: Normal | None = None
     if options.centiles is not None:
         require_one_structure(model.description)
         normal = read_centiles(options.centiles).at(options.gestational_age)
     paths = filter(None, (options.scan, options.second))
-    scans = [read_scan(path, options.series).with_body(options.height_cm, options.weight_kg) for path in paths]
+    body = options.height_cm, options.weight_kg, options.sex, options.age_years
+    scans = [read_scan(path, options.series).with_body(*body) for path in paths]
     if options.clicks:
         if not model.description.takes_clicks:
             raise InputError(f"{model.description.name} takes no clicks. For a draft, add --model {DRAFT_MODEL}.")
@@ -103,6 +125,8 @@ def predict(options: Namespace) -> None:
         raise InputError("Give --prediction once for each scan.")
     has_phases = bool(options.second) or scans[0].is_cine
     model.check(options.confidence, options.leniency, options.phase, cine=has_phases)
+    if options.normal_ranges:
+        normal = _normal_ranges(options.normal_ranges, scans[0], has_phases)
     inputs = [Path(path) for path in (options.scan, options.second, *external) if path]
     require_room_for_result(options.out, model.description, has_phases, options.dicom, inputs)
     with _progress_bar(100, delay=3, hidden=not sys.stderr.isatty()) as progress:
@@ -111,8 +135,19 @@ def predict(options: Namespace) -> None:
         else:
             prediction = model.predict(scans[0], options.phase, outside=external[0], progress=progress, **frames)
     result = model.bounds(prediction, options.confidence, options.leniency, normal, same_site=options.same_site)
-    write_result(result, options.out, *scans, dicom=options.dicom)
+    write_result(result, options.out, *scans, dicom=options.dicom, identity=options.identity)
     print(f"{result}\nSee {options.out / REPORT}")
+    if reply := answer(result, options.below):
+        print(reply.text)
+
+
+def _normal_ranges(path: str, scan: Scan, has_phases: bool) -> NormalRanges:
+    if not has_phases:
+        raise InputError("Normal ranges by sex and age are for a cine or a pair. Give both phases, or leave them out.")
+    normal = read_normal_ranges(path).for_patient(scan.sex, scan.age_years)
+    if not normal.limits and (scan.sex is None or scan.age_years is None):
+        raise InputError(f"{path} goes by sex and age, which the scan does not give. Add --sex and --age-years.")
+    return normal
 
 
 def batch(options: Namespace) -> int:
@@ -130,6 +165,7 @@ def batch(options: Namespace) -> int:
             scheduler=options.scheduler,
             same_site=options.same_site,
             centiles=None if options.centiles is None else read_centiles(options.centiles),
+            normal_ranges=read_normal_ranges(options.normal_ranges) if options.normal_ranges else None,
         )
     statuses = [row["status"] for row in rows]
     for case, row in zip(cases, rows, strict=True):

@@ -1,4 +1,4 @@
-"""results.csv, with a row a case, and patients.csv, with a row for each patient who has both phases."""
+"""results.csv, with a row a case, and patients.csv, with a row for each visit that has both phases."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
@@ -7,11 +7,11 @@ from typing import Any
 from ConformalSegLib.anatomy import known_phases
 from ConformalSegLib.bounds import body_surface_m2, findings_of
 from ConformalSegLib.calibrating.cases import Case
-from ConformalSegLib.cohort.jobs import Job, Outcome
+from ConformalSegLib.cohort.jobs import PATIENT, Job, Outcome
 from ConformalSegLib.description import model_title
 from ConformalSegLib.errors import InputError
 from ConformalSegLib.inference.cine import require_one_cine
-from ConformalSegLib.io.result_json import findings_json, summary_from_json
+from ConformalSegLib.io.result_json import findings_json, normal_ranges_json, summary_from_json
 from ConformalSegLib.model import Model
 
 Row = dict[str, Any]
@@ -30,12 +30,12 @@ class Rows:
 
     def __init__(self, model: Model) -> None:
         self._model = model
-        self._halves: dict[str, dict[str | None, tuple[Job, Outcome]]] = defaultdict(dict)
+        self._halves: dict[tuple[str, str], dict[str | None, tuple[Job, Outcome]]] = defaultdict(dict)
         about = model.description
         self._phases = about.anatomy.phases if about.anatomy.pair_quantities(about.structure_names) else ()
 
     def will_pair(self, cases: Sequence[Case]) -> bool:
-        scans = Counter(case.patient for case in cases if case.phase in self._phases)
+        scans = Counter((case.patient, case.visit) for case in cases if case.phase in self._phases)
         return any(count >= len(self._phases) for count in scans.values())
 
     def of_case(self, job: Job, outcome: Outcome) -> Row:
@@ -43,20 +43,20 @@ class Rows:
         row: Row = {"patient": case.patient, "phase": job.phase, "folder": job.folder and job.folder.name}
         inputs: Row = {"image": case.image, "frame": case.frame, "prediction": case.prediction, "clicks": case.clicks}
         inputs |= {"label": case.label, "split": case.split}
-        row |= _figures(outcome) | {name: str(each) for name, each in inputs.items() if each is not None}
+        row |= figures_of(outcome) | {name: str(each) for name, each in inputs.items() if each is not None}
         return row | self._listed(case.columns)
 
     def of_pair(self, job: Job, outcome: Outcome) -> Row | None:
         """If this case completes one."""
         if job.case.phase not in self._phases:
             return None
-        halves = self._halves[job.case.patient]
+        halves = self._halves[job.case.patient, job.case.visit]
         halves[job.phase] = job, outcome
         if len(halves) < len(self._phases):
             return None
-        del self._halves[job.case.patient]
+        del self._halves[job.case.patient, job.case.visit]
         jobs, outcomes = zip(*(halves[phase] for phase in self._phases), strict=True)
-        row = {"patient": job.case.patient} | _figures(self._paired(jobs[0], outcomes))
+        row = {"patient": job.case.patient} | figures_of(self._paired(jobs[0], outcomes))
         for half in jobs:
             row |= {
                 f"{half.phase}_folder": half.folder and half.folder.name,
@@ -73,13 +73,14 @@ class Rows:
         }
 
     def _paired(self, job: Job, outcomes: Sequence[Outcome]) -> Outcome:
-        """What `predict` gives for the two scans together. Height and weight are those of the first one's `job`."""
-        summaries = []
+        """What `predict` gives for the two scans together. What is known of the patient is the first one's."""
+        summaries, patient = [], dict[str, Any]()
         for outcome in outcomes:
             if isinstance(outcome, str):
                 return outcome
             summaries.append(summary_from_json(outcome["volumes"][0]))
-        model, area_m2 = self._model, body_surface_m2(job.case.height_cm, job.case.weight_kg)
+            patient = patient or outcome[PATIENT]
+        model, area_m2 = self._model, body_surface_m2(patient["height_cm"], patient["weight_kg"])
         try:
             model.check(job.confidence, job.leniency, cine=True)
             require_one_cine(model.description.anatomy, summaries[0].grid, summaries[1].grid)
@@ -88,7 +89,8 @@ class Rows:
         findings = findings_of(
             model.description, model.require_calibration(), summaries, job.confidence, area_m2, job.same_site
         )
-        return findings_json(findings)
+        normal = job.normal_ranges(patient)
+        return findings_json(findings) | {"normal_ranges": normal and normal_ranges_json(normal, findings)}
 
 
 def folders_of(pair: Row) -> list[str]:
@@ -100,7 +102,7 @@ def _joined(column: str, jobs: Sequence[Job]) -> str:
     return "; ".join(dict.fromkeys(text for job in jobs if (text := job.case.columns.get(column))))
 
 
-def _figures(outcome: Outcome) -> Row:
+def figures_of(outcome: Outcome) -> Row:
     if isinstance(outcome, str):
         return {"status": FAILED, "message": outcome}
     model = outcome["model"]
@@ -115,6 +117,9 @@ def _figures(outcome: Outcome) -> Row:
     }
     if normal := outcome.get("normal_range"):
         row |= {"category": normal["category"], "normal_low_ml": normal["low_ml"], "normal_high_ml": normal["high_ml"]}
+    ranges = (outcome.get("normal_ranges") or {}).get("measurements", {})
     for name, each in outcome["measurements"].items():
         row |= {name: each["value"], **{f"{name}_{key}": each[key] for key in ("lower", "upper", "unit")}}
+        if name in ranges:
+            row[f"{name}_category"] = ranges[name]["category"]
     return row

@@ -68,14 +68,16 @@ class StoredTables:
             self._drop_pair_of(folder)
         self.pairs |= dict.fromkeys(folders_of(pair), pair)
 
-    def write(self, order: Sequence[str]) -> None:
+    def in_order(self, order: Sequence[str]) -> list[Row]:
         """Other lists' rows come first, and then those of the folders in `order`."""
         place: Mapping[str, int] = {folder: number for number, folder in enumerate(order)}
-        rows = sorted(self.rows.values(), key=lambda row: place.get(row["folder"], -1))
+        return sorted(self.rows.values(), key=lambda row: place.get(row["folder"], -1))
+
+    def write(self, order: Sequence[str]) -> None:
         pairs = {tuple(folders_of(pair)): pair for pair in self.pairs.values()}
         record = {"format": FORMAT, "folders": {name: asdict(owner) for name, owner in self.owners.items()}}
         with self.output.adding(record, removed=[] if pairs else [PATIENTS]) as stage:
-            write_table(stage / RESULTS, rows)
+            write_table(stage / RESULTS, self.in_order(order))
             if pairs:
                 write_table(stage / PATIENTS, [pairs[folders] for folders in sorted(pairs)])
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ConformalSegLib.anatomy.centiles import NormalRange
+from ConformalSegLib.anatomy.normal_ranges import NormalRanges
 from ConformalSegLib.conformal.records import Sizes
 from ConformalSegLib.reports import wording
 from ConformalSegLib.result import Findings, Measurement, Result, Summary
@@ -42,6 +43,7 @@ def result_json(result: Result) -> dict[str, Any]:
     if review := result.review:
         content["review"] = review.actions.to_json() | {
             "status": review.status,
+            "has_own_numbers": review.has_own_numbers,
             "whose": wording.whose(result),
             "measurements": _measurements_json(review.measurements),
             "outputs": _measurements_json(result.outputs(review.measurements)),
@@ -53,18 +55,20 @@ def result_json(result: Result) -> dict[str, Any]:
 
 def _normal_json(result: Result) -> dict[str, Any]:
     """The categories of the final measurements, by gestational age or by sex and age."""
-    normal, content = result.normal, dict[str, Any](normal_range=None, normal_ranges=None)
-    if isinstance(normal, NormalRange):
-        content["normal_range"] = asdict(normal) | {"category": result.category}
-    elif normal:
-        ranges = {}
-        for name in (*result.measurements, *result.outputs(result.measurements)):
-            if limits := result.normal_limits(name):
-                low, high = map(defined, limits)
-                ranges[name] = {"low": low, "high": high, "category": result.category_of(name)}
-        patient = {"sex": normal.sex, "age_years": normal.age_years}
-        content["normal_ranges"] = patient | {"source": normal.source, "measurements": ranges}
-    return content
+    normal = result.normal
+    return {
+        "normal_range": asdict(normal) | {"category": result.category} if isinstance(normal, NormalRange) else None,
+        "normal_ranges": normal_ranges_json(normal, result) if isinstance(normal, NormalRanges) else None,
+    }
+
+
+def normal_ranges_json(normal: NormalRanges, findings: Findings) -> dict[str, Any]:
+    ranges = {}
+    for name, measurement in findings.all_final.items():
+        if limits := normal.limits_of(measurement.quantity):
+            low, high = map(defined, limits)
+            ranges[name] = {"low": low, "high": high, "category": findings.category_within(limits, measurement)}
+    return {"sex": normal.sex, "age_years": normal.age_years, "source": normal.source, "measurements": ranges}
 
 
 def findings_json(findings: Findings) -> dict[str, Any]:

@@ -60,15 +60,16 @@ def write_result(
         from ConformalSegLib.io.dicom.identity import identity_of
 
         printed = identity_of(scans[0])
-    store_result(result, Path(out), scans, Heading(fingerprints_of(scans), title, printed, dicom, inputs_sha256))
+    heading = Heading(fingerprints_of(scans), title, printed, dicom, inputs_sha256)
+    store_result(result, Path(out), scans, heading, joining=result.review is not None)
 
 
 def fingerprints_of(scans: Sequence[Scan]) -> list[str]:
     return [(scan.frame(0) if scan.is_cine else scan).fingerprint for scan in scans]
 
 
-def store_result(result: Result, out: Path, scans: Sequence[Scan], heading: Heading) -> None:
-    """A review joins the stored result of its study, whose result.json is then never missing, even for a moment."""
+def store_result(result: Result, out: Path, scans: Sequence[Scan], heading: Heading, joining: bool = True) -> None:
+    """If `joining` a stored result of the same study, its result.json is never missing, even for a moment."""
     from ConformalSegLib.io.images import write_image
     from ConformalSegLib.reports.report import report_html
 
@@ -77,7 +78,7 @@ def store_result(result: Result, out: Path, scans: Sequence[Scan], heading: Head
         "fingerprints": list(heading.fingerprints),
         "inputs_sha256": heading.inputs_sha256,
     }
-    earlier = _same_study(out, content) if result.review else None
+    earlier = _same_study(out, content) if joining else None
     if earlier is None:
         _require_unreviewed(out)
     if heading.dicom:
@@ -114,9 +115,9 @@ def _same_study(out: Path, content: Json) -> Json | None:
 
 def _joined(earlier: Json, content: Json, out: Path) -> Json:
     """With the signed reviews that came before."""
-    history, before, now = earlier.get("earlier_reviews", []), earlier.get(REVIEW), content[REVIEW]
+    history, before, now = earlier.get("earlier_reviews", []), earlier.get(REVIEW), content.get(REVIEW)
     if before and before["reader"] and before != now:
-        if not now["reader"]:
+        if not (now and now["reader"]):
             raise InputError(f"{out} was signed by {before['reader']}. Sign your changes, or write to another folder.")
         history = [*history, before]
     return content | {"earlier_reviews": history, "inputs_sha256": content["inputs_sha256"] or earlier["inputs_sha256"]}

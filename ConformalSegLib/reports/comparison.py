@@ -29,7 +29,7 @@ def write_comparison(comparison: Comparison, out: str | os.PathLike[str]) -> Non
     Raises:
         InputError: If a file of the user's is in the way.
     """
-    output = Output(Path(out), "comparison", RECORD, ".unfinished-comparison.json", recognise=lambda path, content: {})
+    output = Output(Path(out), "comparison", RECORD, ".unfinished-comparison.json")
     with output.replacing(comparison_json(comparison)) as stage:
         (stage / PAGE).write_text(comparison_html(comparison), "utf-8", "replace")
 

@@ -4,7 +4,6 @@ import itertools
 from dataclasses import dataclass
 
 import numpy as np
-from PIL import Image
 
 from ConformalSegLib.reports import palette
 from ConformalSegLib.result import Result
@@ -50,6 +49,8 @@ class View:
 
     def of(self, volume: np.ndarray, index: int, pixels: int) -> np.ndarray:
         """One slice, interpolated."""
+        from PIL import Image  # which a machine that only trains may lack
+
         plane = volume.transpose(self.grid.slice_axis, *self.axes)[index]
         middle = self.centre[list(self.axes)] + 0.5
         reach = np.array(self.signs) * self.side_mm / 2 / self.grid.spacing_mm[list(self.axes)]
@@ -93,8 +94,7 @@ def view_of(result: Result, volume: int) -> View:
     alike = [
         (masks.prediction.classes | final) > 0
         for masks, final in zip(result.masks, result.final_classes, strict=True)
-        if masks.prediction.grid.shape == grid.shape
-        and np.allclose(masks.prediction.grid.affine, grid.affine, atol=0.1)
+        if masks.prediction.grid.matches(grid)
     ]
     return View.around(np.any(alike, 0), grid)
 

@@ -44,9 +44,7 @@ class Table:
 def table_of(result: Result) -> Table:
     """A pair has a column for each chamber, with the anatomy's leading kinds first. A volume has a row a structure."""
     model = {**result.measurements, **result.outputs(result.measurements)}
-    final = {**result.final_measurements, **result.outputs(result.final_measurements)}
-    if result.final_measurements is result.measurements:
-        final = model
+    final = result.all_final if result.review and result.review.has_own_numbers else model
     is_pair, leading = len(result.masks) > 1, result.model.anatomy.leading_kinds
     names: dict[str, dict[str, str]] = {}  # by row and column
     for name, each in sorted(model.items(), key=lambda item: item[1].quantity.kind not in leading):

@@ -130,7 +130,7 @@ def _assessment_by_sex_and_age(result: Result, normal: NormalRanges) -> str:
     sex = {"F": "female", "M": "male", None: "sex not given"}[normal.sex]
     patient = f"{sex}, {'age not given' if normal.age_years is None else f'aged {int(normal.age_years)}'}"
     titles: dict[str, list[str]] = {"low": [], "high": [], "indeterminate": [], "normal": []}
-    for name, each in {**result.final_measurements, **result.outputs(result.final_measurements)}.items():
+    for name, each in result.all_final.items():
         if category := result.category_of(name):
             titles[category].append(each.quantity.title)
     found = " ".join(f"{category.capitalize()}: {', '.join(each)}." for category, each in titles.items() if each)

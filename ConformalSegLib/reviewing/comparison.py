@@ -106,7 +106,7 @@ def compare(earlier: Findings, later: Findings, confidence: float | None = None)
     if earlier.model.sha256 != later.model.sha256:
         warnings.append("Two different models made these results. Their experts may draw differently.")
 
-    changes, before, after = {}, _final(earlier), _final(later)
+    changes, before, after = {}, earlier.final_measurements, later.final_measurements
     for name, measurement in after.items():
         if name in before and not measurement.quantity.is_indexed:
             ends = (math.nan, math.nan)
@@ -136,10 +136,6 @@ def change_interval(
 
 def _review_of(study: Findings) -> Reviewed | None:
     return study.review if isinstance(study, Result) else None
-
-
-def _final(study: Findings) -> Mapping[str, Measurement]:
-    return study.final_measurements if isinstance(study, Result) else study.measurements
 
 
 def _require_comparable(studies: Mapping[str, Findings]) -> None:

@@ -1,50 +1,16 @@
 """Read back by dcmqi and DCMTK, and checked by dciodvfy."""
 
-import json
 import shutil
-import subprocess
-import sysconfig
-import xml.etree.ElementTree as ElementTree
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pydicom
 import pytest
+from dicom_checks import errors, masks_by_dcmqi, numbers_by_dcmtk
 from makers import dicom, enhanced_dicom, respaced, rotated, written
 from studies import flat, moved, saved, slices_of, tagged
 
 from ConformalSegLib import InputError, read_scan, write_result
-from ConformalSegLib.io.alignment import placed
-from ConformalSegLib.io.images import read_image
-
-
-def errors(path):
-    report = subprocess.run(["dciodvfy", path], capture_output=True, text=True, errors="replace").stderr
-    return {line for line in report.splitlines() if line.startswith("Error")}
-
-
-def masks_by_dcmqi(path, grid):
-    (folder := path.with_suffix("")).mkdir()
-    reader = Path(sysconfig.get_path("scripts"), "segimage2itkimage")
-    subprocess.run(
-        [reader, "--inputDICOM", path, "--outputDirectory", folder, "-t", "nrrd"], check=True, capture_output=True
-    )
-    masks = {}
-    for (segment,) in json.loads((folder / "meta.json").read_text())["segmentAttributes"]:
-        image = read_image(folder / f"{segment['labelID']}.nrrd")
-        masks[segment["SegmentLabel"]] = placed(image.voxels > 0, image.grid, grid, cropped=True)
-    return masks
-
-
-def numbers_by_dcmtk(path):
-    """By tracking identifier: the code of the measurement, and (value, unit) of it and of each of its properties."""
-    tree, found = ElementTree.fromstring(subprocess.check_output(["dsr2xml", path])), {}
-    for group in tree.iter("container"):
-        if group.findtext("concept/meaning") == "Measurement Group":
-            numbers = [(float(each.findtext("value")), each.findtext("unit/value")) for each in group.iter("num")]
-            found[group.findtext("text/value")] = group.findtext("num/concept/value"), numbers
-    return found
 
 
 def assert_read_back(result, out):

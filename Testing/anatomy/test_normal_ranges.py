@@ -1,0 +1,88 @@
+import json
+import math
+
+import pytest
+from hearts import beating_heart, redrawn
+from makers import written
+
+from ConformalSegLib import InputError, Review, read_normal_ranges, reopen, reviewed
+
+HEADER = "measurement,sex,age_from,age_to,low,high,source\n"
+TABLE = "LV_EF,,,,50,,Made up\nLV_EDV,F,18,59,10,20,\nLV_EDV,F,60,,10,1000,\nLV_EDV,M,18,,900,1000,\n"
+
+
+def table(tmp_path, rows=TABLE, header=HEADER):
+    (tmp_path / "normal.csv").write_text(header + rows, "utf-8")
+    return read_normal_ranges(tmp_path / "normal.csv")
+
+
+@pytest.mark.parametrize(
+    "sex, age, limits",
+    [
+        ("F", 59.9, (10, 20)),
+        ("F", 60, (10, 1000)),
+        ("M", 18, (900, 1000)),
+        ("M", 17, None),
+        (None, 40, None),
+        ("F", None, None),
+    ],
+)
+def test_a_patient_gets_the_row_of_their_sex_and_age_or_none(tmp_path, sex, age, limits):
+    found = table(tmp_path).for_patient(sex, age).limits
+    assert found.get("lvedv") == limits
+    assert found["lvef"] == (50, math.inf)
+
+
+def test_a_table_as_people_type_it_reads_the_same(tmp_path):
+    plain = table(tmp_path, "LV_EDV_index,F,18,59,55.5,95,Made up\nLV_EF,,,,50,70,\n")
+    header = "Measurement;Sex;Age from;Age to;Low;High;Source\n"
+    assert table(tmp_path, "LVEDVi;women;18;59;55,5 mL/m²;95;Made up\nlv ef;both;;;50%;70 %;\n", header).for_patient(
+        "F", 30
+    ) == plain.for_patient("F", 30)
+
+
+@pytest.mark.parametrize(
+    "rows, cause",
+    [
+        ("LV_EF,,,,0.5,0.7,Made up", "Give it in percent"),
+        ("LA_volume,,,,20,70,Made up", "but the measurements are"),
+        ("LV_EF,F,40,50,50,70,Made up\nLV_EF,,50,60,50,70,", "two rows for LV_EF at the age of 50"),
+        ("LV_EF,,,,70,50,Made up", "line 2: low is 70"),
+        ("LV_EF,1,,,50,70,Made up", "line 2: sex is '1'"),
+        ("LV_EF,,,,,,Made up", "Give at least one"),
+        ("LV_EF,,,,50,70,", "cites no source"),
+    ],
+)
+def test_a_table_that_could_mislead_is_refused(tmp_path, rows, cause):
+    with pytest.raises(InputError, match=cause):
+        table(tmp_path, rows)
+
+
+def test_the_models_interval_decides_and_then_the_readers_value(heart_model, tmp_path, cli):
+    cine = beating_heart(frames=3)[0]
+    scans = [written(tmp_path / f"{frame}.nii", cine.frame(frame)) for frame in (0, 1)]
+    plain = heart_model.bounds(heart_model.predict_pair(cine.frame(0), cine.frame(1)))
+    table(
+        tmp_path,
+        f"LV_EDV,F,18,,0,{plain.measurements['LV_EDV'].value + 0.01},Made up\nLV_ESV,F,18,,900,,\nRV_EDV,F,18,,,900,",
+    )
+    command = [
+        "predict",
+        *scans,
+        "--model",
+        heart_model.folder,
+        "--normal-ranges",
+        tmp_path / "normal.csv",
+        "--out",
+        tmp_path / "out",
+    ]
+    assert "--sex" in cli(*command)[1]
+    assert cli(*command, "--sex", "f", "--age-years", 40)[0] == 0
+    stored = json.loads((tmp_path / "out/result.json").read_text())["normal_ranges"]["measurements"]
+    categories = {name: each["category"] for name, each in stored.items()}
+    assert categories == {"LV_EDV": "indeterminate", "LV_ESV": "low", "RV_EDV": "normal"}
+    assert "Low: LV ESV." in (tmp_path / "out/report.html").read_text()
+    result = reopen(tmp_path / "out").result
+    assert (
+        reviewed(result, Review().with_correction(0, redrawn(result.final_classes[0]))).category_of("LV_EDV") == "high"
+    )
