@@ -22,7 +22,7 @@ def command(commands: Commands, run: Callable[[argparse.Namespace], int | None])
 
 
 def add_cases(parser: argparse.ArgumentParser, out: str, also: str = "") -> None:
-    about = f"a CSV case list, a folder with images/ and labels/, or an ACDC, Decathlon or nnU-Net folder{also}"
+    about = f"a CSV case list, a folder with images/ and labels/, or an ACDC, M&Ms, Decathlon or nnU-Net folder{also}"
     parser.add_argument("cases", metavar="CASES", type=Path, help=about)
     parser.add_argument("--out", metavar=out, type=Path, required=True)
 

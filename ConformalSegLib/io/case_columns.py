@@ -28,6 +28,8 @@ HARMLESS_WORDS = {
     "height_cm": ("body", "patient", "in"),
     "weight_kg": ("body", "patient", "in"),
     GESTATIONAL_AGE: ("weeks", "in"),
+    SITE: ("name",),
+    VISIT: ("id", "number"),
 }
 # Headings that may mean a known column, or something else
 DOUBTFUL = {
@@ -67,8 +69,9 @@ def require_no_near_miss(rows: Sequence[Mapping[str, str]]) -> None:
 
 
 def _is_variant(name: str, known: str) -> bool:
-    rest = "".join(word for word in name.split("_") if word not in HARMLESS_WORDS.get(known, ()))
-    return rest.replace("labeled", "labelled").removesuffix("s") == known.replace("_", "").removesuffix("s")
+    words = name.replace("labeled", "labelled").split("_")
+    rest = "".join(word for word in words if word not in HARMLESS_WORDS.get(known, ()))
+    return rest.removesuffix("s") == known.replace("_", "").removesuffix("s")
 
 
 def _spellings(name: str) -> list[str]:
