@@ -8,6 +8,7 @@ from fractions import Fraction
 import numpy as np
 
 from ConformalSegLib.anatomy.centiles import NormalRange
+from ConformalSegLib.anatomy.checks.flaws import CAUTION, OBJECTION, texts
 from ConformalSegLib.conformal.calibration import Calibration
 from ConformalSegLib.conformal.ranks import exact, patients_needed
 from ConformalSegLib.conformal.records import Sizes
@@ -77,17 +78,19 @@ def findings_of(
 ) -> Findings:
     """The measurements of one volume, or of a pair."""
     sizes = [summary.sizes for summary in summaries]
-    objections = [text for summary in summaries for text in summary.objections]
+    structures, volumes_ml = model.structure_names, np.array([each.volume_ml for each in sizes])
+    flaws = model.anatomy.checks.flaws_together(structures, volumes_ml, [each.inspection for each in summaries])
+    objections = [*texts(flaws, OBJECTION)]
     objections += model.domain.objections([summary.traits for summary in summaries], calibration)
     if len(sizes) > 1 and not objections:
-        objections = model.anatomy.pair_objections(model.structure_names, np.array([each.volume_ml for each in sizes]))
+        objections = model.anatomy.pair_objections(structures, volumes_ml)
     basis = calibration.basis((summary.acquisition for summary in summaries), same_site)
     scores, level = calibration.scores_for(basis), None if objections else exact(confidence)
     measurements = measurements_of(scores, sizes, level, area_m2)
     home_width_share = None
     if level and scores.allowance:
         home_width_share = _width_share(measurements_of(calibration.scores, sizes, level, None), measurements)
-    cautions = [text for summary in summaries for text in summary.cautions]
+    cautions = [*texts(flaws, CAUTION), *(text for summary in summaries for text in summary.cautions)]
     if not objections:
         unbounded = [name for name, measurement in measurements.items() if measurement.lower is None]
         cautions += [
@@ -141,10 +144,10 @@ def _summary(model: Description, calibration: Calibration, volume: Prediction, l
     return Summary(
         volume.grid,
         calibration.scores.sizes(volume, level),
-        quality=volume.agreement,
+        quality=volume.quality,
         outlier_score=domain.outlier_score(volume),
         acquisition=volume.acquisition,
-        objections=(),
+        inspection=volume.inspection,
         cautions=(*volume.notes, *domain.cautions(volume)),
     )
 

@@ -139,7 +139,8 @@ class Model:
             return cine.predict_cine(predictor, self.description, scan, given, progress)
         if given:
             raise InputError(f"{scan.source} is a single volume, to which {' and '.join(given)} cannot apply.")
-        return predictor.predict(scan, progress).of_scan(scan, phase)
+        about = self.description
+        return predictor.predict(scan, progress).of_scan(scan, phase, about.anatomy.checks, about.structure_names)
 
     def predict_pair(
         self,

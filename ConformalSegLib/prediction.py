@@ -1,13 +1,17 @@
 """What a predictor thinks of a scan. It knows no confidence."""
 
 import json
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
 
+from ConformalSegLib.anatomy.checks.flaws import OBJECTION, quality_kept, texts
+from ConformalSegLib.anatomy.checks.general import Checks
+from ConformalSegLib.anatomy.checks.inspection import Inspection
 from ConformalSegLib.basics.files import check_format, parsing
 from ConformalSegLib.basics.progress import Progress
 from ConformalSegLib.drafting.clicks import Clicks
@@ -40,6 +44,7 @@ class Prediction:
     notes: tuple[str, ...] = ()
     acquisition: Acquisition = Acquisition()  # noqa: RUF009 (it is frozen)
     clicks: Clicks | None = None  # that it was drafted from
+    inspection: Inspection = field(default_factory=Inspection)
 
     def __post_init__(self) -> None:
         structures = len(self.log_odds)
@@ -53,9 +58,21 @@ class Prediction:
             if array.shape != shape or array.dtype != dtype:
                 raise ValueError(f"{name} is {array.dtype} {array.shape}, and must be {np.dtype(dtype)} {shape}")
 
-    def of_scan(self, scan: Scan, phase: str | None) -> "Prediction":
-        """With what is known of the scan besides its voxels, which a predictor does not see."""
-        return replace(self, phase=phase, notes=(*scan.notes, *self.notes), acquisition=scan.acquisition)
+    def of_scan(self, scan: Scan, phase: str | None, checks: Checks, structures: Sequence[str]) -> "Prediction":
+        """With what is known of the scan besides its voxels, and what the anatomy's checks make of the two together."""
+        inspection = checks.inspect(scan, self.classes, self.log_odds, structures, phase)
+        notes = (*scan.notes, *self.notes)
+        return replace(self, phase=phase, notes=notes, acquisition=scan.acquisition, inspection=inspection)
+
+    @property
+    def objections(self) -> tuple[str, ...]:
+        """Why it gets no bounds, whatever the calibration."""
+        return texts(self.inspection.flaws, OBJECTION)
+
+    @property
+    def quality(self) -> float | None:
+        """The agreement, lowered by each flaw."""
+        return None if self.agreement is None else self.agreement * quality_kept(self.inspection.flaws)
 
     @property
     def volumes(self) -> tuple["Prediction", ...]:
@@ -111,6 +128,7 @@ class Prediction:
             "notes": list(self.notes),
             "acquisition": asdict(self.acquisition),
             "clicks": self.clicks and asdict(self.clicks),
+            "inspection": self.inspection.to_json(),
         }
 
     @classmethod
@@ -131,6 +149,7 @@ class Prediction:
             notes=tuple(summary["notes"]),
             acquisition=Acquisition(**summary.get("acquisition", {})),
             clicks=Clicks(**summary["clicks"]) if summary.get("clicks") else None,
+            inspection=Inspection.from_json(summary.get("inspection", {})),
         )
 
     def save(self, path: Path, compact: bool = False) -> None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ConformalSegLib.anatomy.centiles import NormalRange
+from ConformalSegLib.anatomy.checks.inspection import Inspection
 from ConformalSegLib.anatomy.normal_ranges import Limits, NormalRanges, category
 from ConformalSegLib.anatomy.plain import Chamber
 from ConformalSegLib.anatomy.quantity import Quantity
@@ -75,8 +76,8 @@ class Summary:
     quality: float | None
     outlier_score: float
     acquisition: Acquisition
-    objections: tuple[str, ...]  # why it gets no bounds, whatever the calibration
-    cautions: tuple[str, ...]
+    inspection: Inspection
+    cautions: tuple[str, ...]  # besides the inspection's
 
     @property
     def traits(self) -> Traits:
@@ -143,12 +144,21 @@ class Findings:
 
     @property
     def quality(self) -> float | None:
-        """Dice between the network's samples, from 0 to 1. Read the lowest cases first.
+        """From 0 to 1: the agreement of the network's samples, lowered by the checks. Read the lowest cases first.
 
         It is 0 for a scan that gets no bounds. A label map has none.
         """
         lowest = min((each.quality for each in self.summaries if each.quality is not None), default=None)
-        return lowest if lowest is None or self.applicable else 0.0
+        if lowest is None:
+            return None
+        if not self.applicable:
+            return 0.0
+        sizes = [each.sizes for each in self.summaries]
+        doubts_ml = [each.doubt_ml for each in sizes if each.doubt_ml is not None]
+        if len(doubts_ml) < 2:
+            return lowest
+        checks, volumes_ml = self.model.anatomy.checks, np.array([each.volume_ml for each in sizes])
+        return lowest * checks.pair_quality(self.model.structure_names, volumes_ml, np.array(doubts_ml))
 
     @property
     def scores(self) -> ScoreTable:

@@ -8,6 +8,9 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
+from ConformalSegLib.anatomy.checks.beat import FEW_FRAMES, LEAST_EMPTYING
+from ConformalSegLib.anatomy.checks.general import Checks
+from ConformalSegLib.anatomy.checks.heart import HeartChecks
 from ConformalSegLib.anatomy.plain import Anatomy, Chamber
 from ConformalSegLib.anatomy.quantity import Quantity, ValueAndGradient
 from ConformalSegLib.errors import InputError
@@ -18,8 +21,6 @@ if TYPE_CHECKING:
 ED, ES = 0, 1  # places in a pair
 ACDC_LABELS = {"RV": 1, "MYO": 2, "LV": 3}
 MYOCARDIUM_G_PER_ML = 1.05
-FEW_FRAMES = 10
-LEAST_EJECTION = 0.05  # a heart that beats empties by at least this share
 STAND_INS = {"LV": "LV_EDV", "RV": "RV_EDV", "MYO": "LV_mass"}  # whose allowance a single volume takes
 
 # TotalSegmentator's class names, and the terms that its Slicer extension shows in their place.
@@ -71,6 +72,7 @@ def _of_ventricle(name: str, structure: int) -> list[Quantity]:
 
 @dataclass(frozen=True)
 class Heart(Anatomy):
+    checks: ClassVar[Checks] = HeartChecks()
     leading_kinds: ClassVar[tuple[str, ...]] = ("EF",)
     synonyms: ClassVar[Mapping[str, str]] = TOTALSEGMENTATOR_NAMES
     neighbours: ClassVar[frozenset[str]] = TOTALSEGMENTATOR_NEIGHBOURS
@@ -123,7 +125,7 @@ class Heart(Anatomy):
 
     def shows_motion(self, structures: Sequence[str], volumes_ml: np.ndarray) -> bool:
         lv_ml = volumes_ml[:, structures.index("LV")]
-        return bool(0 < lv_ml[ES] <= (1 - LEAST_EJECTION) * lv_ml[ED])
+        return bool(0 < lv_ml[ES] <= (1 - LEAST_EMPTYING) * lv_ml[ED])
 
     def cycle_cautions(self, volumes_ml: np.ndarray) -> list[str]:
         if len(volumes_ml) < FEW_FRAMES:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
+from ConformalSegLib.anatomy.checks.general import Checks
 from ConformalSegLib.anatomy.quantity import Quantity
 from ConformalSegLib.anatomy.structures import plain_name
 from ConformalSegLib.errors import InputError
@@ -41,6 +42,7 @@ class Anatomy:
         phases: None, or the short names of the two states that are measured together, such as full and empty.
         phase_titles: The same, written out.
         needs_cine_sequence: Whether a calibration by phase turns away what DICOM shows to be no cine.
+        checks: What makes a scan and its segmentation plausible.
         leading_kinds: The kinds of quantity that a reader looks at first.
         synonyms: Other tools' names for its structures, in lower case and with underscores.
         neighbours: Their names for what they segment besides, which is background here.
@@ -50,6 +52,7 @@ class Anatomy:
     phases: tuple[str, ...] = ()
     phase_titles: tuple[str, ...] = ()
     needs_cine_sequence: bool = False
+    checks: ClassVar[Checks] = Checks()
     leading_kinds: ClassVar[tuple[str, ...]] = ()
     synonyms: ClassVar[Mapping[str, str]] = {}
     neighbours: ClassVar[frozenset[str]] = frozenset()
@@ -108,12 +111,6 @@ class Anatomy:
     def shows_motion(self, structures: Sequence[str], volumes_ml: np.ndarray) -> bool:
         """Whether volumes [phase, structure] differ as only two frames of a cine do."""
         return False
-
-    def choose_frames(self, structures: Sequence[str], volumes_ml: np.ndarray) -> tuple[int, int]:
-        """From volumes [frame, structure], each phase's frame, counted from 1: the fullest and the emptiest."""
-        curve = volumes_ml[:, structures.index(self.main_structure(structures))]
-        where_found = np.where(curve > 0, curve, np.inf)  # an empty frame is a failure, and no phase
-        return int(curve.argmax()) + 1, int(where_found.argmin()) + 1
 
     def cycle_cautions(self, volumes_ml: np.ndarray) -> list[str]:
         """What a reader should know of a cine with these volumes [frame, structure]."""

@@ -47,7 +47,8 @@ def monitorable_entries(model: Model, entries: Sequence[Entry]) -> list[list[Ent
     domain, calibration, patients = model.description.domain, model.require_calibration(), []
     for patient in by_patient(entries):
         if not any(entry.fingerprint in calibration.scans for entry in patient):
-            by_record = {entry.record: entry for entry in patient if entry.origin == calibration.origin}
+            usable = [entry for entry in patient if entry.origin == calibration.origin and entry.is_plausible]
+            by_record = {entry.record: entry for entry in usable}
             admitted = {
                 record
                 for phases in calibration.scores.situations

@@ -28,6 +28,7 @@ class Entry:
     confusion: np.ndarray
     record: Record
     acquisition: Acquisition = Acquisition()  # noqa: RUF009 (it is frozen)
+    is_plausible: bool = True  # whether the anatomy's checks let it have bounds
 
     @classmethod
     def of(
@@ -36,7 +37,8 @@ class Entry:
         counts = confusion(truth, prediction.classes, len(model.structures))
         chambers = model.anatomy.chambers(model.structure_names)
         record = record_of(prediction, truth, model.domain.outlier_score(prediction), chambers)
-        return cls(patient, origin, scan.fingerprint, geometry_of(scan.grid), counts, record, prediction.acquisition)
+        entry = cls(patient, origin, scan.fingerprint, geometry_of(scan.grid), counts, record, prediction.acquisition)
+        return replace(entry, is_plausible=not prediction.objections)
 
     def drawing_only(self, drawn: Sequence[bool]) -> "Entry":
         """Of a label that leaves some structures out. Their truth is unknown, and not zero."""

@@ -83,7 +83,7 @@ class Rows:
         model, area_m2 = self._model, body_surface_m2(patient["height_cm"], patient["weight_kg"])
         try:
             model.check(job.confidence, job.leniency, cine=True)
-            require_one_cine(model.description.anatomy, summaries[0].grid, summaries[1].grid)
+            require_one_cine(model.description.anatomy, summaries[0], summaries[1])
         except InputError as error:
             return str(error)
         findings = findings_of(

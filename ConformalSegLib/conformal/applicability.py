@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from ConformalSegLib.anatomy.checks.continuity import ENDS
+from ConformalSegLib.anatomy.checks.flaws import numbered
 from ConformalSegLib.conformal.calibration import Calibration
 from ConformalSegLib.conformal.geometry import GEOMETRY, SLACK, geometry_of
 from ConformalSegLib.conformal.outliers import OutlierScore
@@ -16,11 +18,11 @@ from ConformalSegLib.scan import Acquisition, Grid
 
 
 def end_fill(classes: np.ndarray, structures: int, grid: Grid) -> np.ndarray:
-    """Each structure's share per mm in the fuller end slice; then the emptier end slice's area beside the largest."""
+    """[end, measure]: each structure's share per mm in an end slice; then the emptier end's area beside the largest."""
     slices = np.moveaxis(classes, grid.slice_axis, 0)
     areas = np.array([voxel_counts(plane, structures) for plane in slices])
-    shares = areas[[0, -1]].max(0) / np.maximum(areas.sum(0), 1) / grid.spacing_mm[grid.slice_axis]
-    return np.append(shares, areas[[0, -1]].sum(1).min() / max(areas.sum(1).max(), 1))
+    shares = areas[[0, -1]] / np.maximum(areas.sum(0), 1) / grid.spacing_mm[grid.slice_axis]
+    return np.column_stack([shares, [areas[[0, -1]].sum(1).min() / max(areas.sum(1).max(), 1)] * 2])
 
 
 CHECK_THE_SCAN = "Check that it is the right scan, with the right spacing."
@@ -63,7 +65,7 @@ class Domain:
         for prediction, truth in cases:
             geometries.append(geometry_of(prediction.grid))
             volumes.append(volumes_ml(truth, len(prediction.log_odds), prediction.grid))
-            fills.append(end_fill(truth, len(prediction.log_odds), prediction.grid))
+            fills.append(end_fill(truth, len(prediction.log_odds), prediction.grid).max(0))
             seen.append((prediction.appearance, prediction.agreement))
         typical_ml = np.array([np.median(each[each > 0]) if each.any() else 1.0 for each in np.transpose(volumes)])
         outliers = OutlierScore.fit(*map(np.array, zip(*seen, strict=True)))
@@ -126,14 +128,14 @@ class Domain:
         ]
 
     def cautions(self, prediction: Prediction) -> list[str]:
-        """Signs that the scan does not hold all of the structures."""
+        """Signs that the scan does not hold all of the structures. The anatomy's own word on its ends comes first."""
         grid, found = prediction.grid, []
         if any(prediction.classes.take((0, -1), axis).any() for axis in {0, 1, 2} - {grid.slice_axis}):
             found.append("The segmentation touches the edge of the image, so a volume may be cut short.")
-        if (end_fill(prediction.classes, len(prediction.log_odds), grid) > self.end_fill + 1e-3).any():
-            found.append(
-                "The segmentation fills an end slice more than training scans did, so a volume may be cut short."
-            )
+        is_full = (end_fill(prediction.classes, len(prediction.log_odds), grid) > self.end_fill + 1e-3).any(1)
+        if is_full.any() and not prediction.inspection.made(ENDS):
+            where = numbered("end slice", np.array([0, grid.shape[grid.slice_axis] - 1])[is_full])
+            found.append(f"The segmentation fills {where} more than training scans did, so a volume may be cut short.")
         return found
 
 

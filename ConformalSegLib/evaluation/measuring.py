@@ -83,7 +83,7 @@ def measure(
         entry_of(case, scan, prediction, truth, model),
         np.array([hausdorff_mm(true == number, estimate == number, grid.spacing_mm) for number in numbers]),
         {method: reach_ml(prediction, method) for method in (*MASK_METHODS, THRESHOLDED)},
-        prediction.agreement,
+        prediction.quality,
         float(prediction.uncertainty.sum() * grid.voxel_ml),
         np.count_nonzero(true != estimate) * grid.voxel_ml,
         reliability,

@@ -2,16 +2,28 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Protocol
 
 import numpy as np
 
+from ConformalSegLib.anatomy.checks.beat import Beat, beat_flaws
 from ConformalSegLib.anatomy.plain import Anatomy
 from ConformalSegLib.basics.progress import Progress, part
 from ConformalSegLib.description import Description
 from ConformalSegLib.errors import InputError
 from ConformalSegLib.io.alignment import coincide
 from ConformalSegLib.prediction import CinePrediction, Cycle, Predictor, volumes_ml
-from ConformalSegLib.scan import Grid, Scan
+from ConformalSegLib.scan import Acquisition, Grid, Scan
+
+
+class Acquired(Protocol):
+    """A scan, or the summary of one."""
+
+    @property
+    def grid(self) -> Grid: ...
+
+    @property
+    def acquisition(self) -> Acquisition: ...
 
 
 def frame_option(phase: str) -> str:
@@ -22,18 +34,22 @@ def frame_option(phase: str) -> str:
 def predict_cine(
     predictor: Predictor, model: Description, scan: Scan, options: Mapping[str, int], progress: Progress
 ) -> CinePrediction:
-    """One pass over every frame gives the curve by which the anatomy chooses two. Those are then sampled."""
+    """One pass over every frame gives the curve, and its sound frames give the two phases. Those are then sampled."""
     anatomy, structures, count = model.anatomy, model.structure_names, len(scan.voxels)
     anatomy.require_pairs(structures, f"{scan.source} has {count} frames")
     given = _given_frames(anatomy, options, scan)
     classes = predictor.track(scan, part(progress, 0, 0.7))
     curve = np.array([volumes_ml(frame, len(structures), scan.grid) for frame in classes])
-    frames = dict(zip(anatomy.phases, anatomy.choose_frames(structures, curve), strict=True)) | given
+    beat = Beat.of(scan, classes, structures.index(anatomy.main_structure(structures)) + 1)
+    frames = dict(zip(anatomy.phases, beat.fullest_and_emptiest(), strict=True)) | given
     pair = predict_pair(predictor, model, [scan.frame(n - 1) for n in frames.values()], part(progress, 0.7, 1))
     for frame, prediction in zip(frames.values(), pair.volumes, strict=True):
         classes[frame - 1], curve[frame - 1] = prediction.classes, prediction.volume_ml
     chosen_by = {phase: "user" if phase in given else "model" for phase in frames}
-    return replace(pair, cycle=Cycle(classes, curve, frames, chosen_by, scan.frame_times_ms))
+    # Each phase carries the cine's flaws, so that neither gets bounds when taken alone.
+    flaws = list(beat_flaws(beat, user_chose_the_frames=given == frames))
+    volumes = tuple(replace(each, inspection=each.inspection.with_flaws(flaws)) for each in pair.volumes)
+    return replace(pair, volumes=volumes, cycle=Cycle(classes, curve, frames, chosen_by, scan.frame_times_ms))
 
 
 def predict_pair(predictor: Predictor, model: Description, scans: Sequence[Scan], progress: Progress) -> CinePrediction:
@@ -41,11 +57,11 @@ def predict_pair(predictor: Predictor, model: Description, scans: Sequence[Scan]
     anatomy.require_pairs(model.structure_names, "Two volumes were given")
     if cine := next((scan for scan in scans if scan.is_cine), None):
         raise InputError(f"{cine.source} is a whole cine. Give it alone, or give two single volumes.")
-    require_one_cine(anatomy, scans[0].grid, scans[1].grid)
-    volumes = [
-        predictor.predict(scan, part(progress, index / 2, (index + 1) / 2)).of_scan(scan, phase)
-        for index, (phase, scan) in enumerate(zip(anatomy.phases, scans, strict=True))
-    ]
+    require_one_cine(anatomy, scans[0], scans[1])
+    volumes = []
+    for index, (phase, scan) in enumerate(zip(anatomy.phases, scans, strict=True)):
+        prediction = predictor.predict(scan, part(progress, index / 2, (index + 1) / 2))
+        volumes.append(prediction.of_scan(scan, phase, anatomy.checks, model.structure_names))
     return CinePrediction(
         tuple(volumes),
         height_cm=scans[0].height_cm,
@@ -56,10 +72,13 @@ def predict_pair(predictor: Predictor, model: Description, scans: Sequence[Scan]
     )
 
 
-def require_one_cine(anatomy: Anatomy, first: Grid, second: Grid) -> None:
-    """The one rule for a pair: its voxels lie at the same places in the patient, in whatever order they are stored."""
-    if not coincide(first, second):
-        places = f"{first} and {second}" if str(first) != str(second) else "of one size, but in two places"
+def require_one_cine(anatomy: Anatomy, first: Acquired, second: Acquired) -> None:
+    """The one rule for a pair: it is of one study, and its voxels lie at the same places, in whatever order."""
+    if len({first.acquisition.study_sha256, second.acquisition.study_sha256} - {None}) > 1:
+        raise InputError(f"{anatomy.pair_title} are of different patients or studies. Give two frames of one cine.")
+    if not coincide(first.grid, second.grid):
+        sizes = str(first.grid), str(second.grid)
+        places = " and ".join(sizes) if sizes[0] != sizes[1] else "of one size, but in two places"
         raise InputError(f"{anatomy.pair_title} lie on different grids ({places}). Give two frames of one cine.")
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ConformalSegLib.anatomy.centiles import NormalRange
+from ConformalSegLib.anatomy.checks.inspection import Inspection
 from ConformalSegLib.anatomy.normal_ranges import NormalRanges
 from ConformalSegLib.conformal.records import Sizes
 from ConformalSegLib.reports import wording
@@ -117,7 +118,7 @@ def _summary_json(summary: Summary) -> dict[str, Any]:
         "quality": summary.quality,
         "outlier_score": summary.outlier_score,
         "acquisition": asdict(summary.acquisition),
-        "objections": list(summary.objections),
+        "inspection": summary.inspection.to_json(),
         "cautions": list(summary.cautions),
     }
 
@@ -130,6 +131,6 @@ def summary_from_json(volume: dict[str, Any]) -> Summary:
         quality=volume["quality"],
         outlier_score=volume["outlier_score"],
         acquisition=Acquisition(**volume["acquisition"]),
-        objections=tuple(volume["objections"]),
+        inspection=Inspection.from_json(volume["inspection"]),
         cautions=tuple(volume["cautions"]),
     )

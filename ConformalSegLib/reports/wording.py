@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING
 
 from ConformalSegLib.anatomy.centiles import NormalRange, weeks_text
+from ConformalSegLib.anatomy.checks.flaws import REMARK
 from ConformalSegLib.anatomy.normal_ranges import NormalRanges
 from ConformalSegLib.conformal.calibration import Basis
 
@@ -26,7 +27,7 @@ CORRECTED_LABELS_NOTE = (
 )
 EXTERNAL_NOTE = (
     "Another tool made this estimate. The bounds hold only for the tool, version and kind of scan that were "
-    "calibrated, and the image's appearance was not checked."
+    "calibrated, and the image's contrast was not checked."
 )
 DRAFT = (
     "Draft: this estimate comes from your clicks alone, and has no bounds. Check every slice. "
@@ -192,6 +193,7 @@ def conventions(result: Result) -> list[str]:
         CLICKS_NOTE if model.takes_clicks and not result.is_draft else "",
         JOINT_NOTE if result.calibration.methods.joint and result.applicable else "",
     ]
+    texts += [flaw.text for each in result.summaries for flaw in each.inspection.flaws if flaw.kind == REMARK]
     for masks in result.masks:
         for name, (inwards, outwards) in masks.margins_mm.items():
             title = with_phase(name, masks.prediction.phase)
