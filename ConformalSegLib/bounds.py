@@ -9,6 +9,7 @@ import numpy as np
 
 from ConformalSegLib.anatomy.centiles import NormalRange
 from ConformalSegLib.anatomy.checks.flaws import CAUTION, OBJECTION, texts
+from ConformalSegLib.conformal.applicability import unusual_sizes
 from ConformalSegLib.conformal.calibration import Calibration
 from ConformalSegLib.conformal.ranks import exact, patients_needed
 from ConformalSegLib.conformal.records import Sizes
@@ -148,7 +149,7 @@ def _summary(model: Description, calibration: Calibration, volume: Prediction, l
         outlier_score=domain.outlier_score(volume),
         acquisition=volume.acquisition,
         inspection=volume.inspection,
-        cautions=(*volume.notes, *domain.cautions(volume)),
+        cautions=(*volume.notes, *domain.cautions(volume), *unusual_sizes(volume, calibration)),
     )
 
 

@@ -25,6 +25,7 @@ def end_fill(classes: np.ndarray, structures: int, grid: Grid) -> np.ndarray:
     return np.column_stack([shares, [areas[[0, -1]].sum(1).min() / max(areas.sum(1).max(), 1)] * 2])
 
 
+UNUSUAL_SIZE = 2.5
 CHECK_THE_SCAN = "Check that it is the right scan, with the right spacing."
 CALIBRATE_FOR_IT = "To get bounds for scans of this kind, calibrate the model on your own site's cases."
 
@@ -137,6 +138,19 @@ class Domain:
             where = numbered("end slice", np.array([0, grid.shape[grid.slice_axis] - 1])[is_full])
             found.append(f"The segmentation fills {where} more than training scans did, so a volume may be cut short.")
         return found
+
+
+def unusual_sizes(prediction: Prediction, calibration: Calibration) -> list[str]:
+    """A caution for each structure that is far larger or smaller than in any calibration scan."""
+    seen_ml = np.array([record.volume_ml for patient in calibration.scores.patients for record in patient])
+    if not len(seen_ml):
+        return []
+    sizes = zip(calibration.scores.structures, prediction.volume_ml, seen_ml.min(0), seen_ml.max(0), strict=True)
+    return [
+        f"The {name} measures {volume_ml:.3g} mL, far outside the calibration's {low_ml:.3g} to {high_ml:.3g} mL."
+        for name, volume_ml, low_ml, high_ml in sizes
+        if volume_ml and not low_ml / UNUSUAL_SIZE <= volume_ml <= high_ml * UNUSUAL_SIZE
+    ]
 
 
 def _unlike_in_sequence(scan: Traits, calibration: Calibration) -> list[str]:

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ConformalSegLib.anatomy.checks.flaws import CAUTION, OBJECTION, Flaw, numbered
+from ConformalSegLib.anatomy.checks.flaws import CAUTION, OBJECTION, Flaw, Limits, numbered
 from ConformalSegLib.anatomy.checks.stack import Stack
 
 ENDS = "ends"  # the check that judges the first and the last slice
 ALL_BUT_EMPTY = 0.2  # of the slices on either side
 GAP_OVERLAP = 0.5  # of the smaller outline
-DISCARDED_IN_LINE = 0.04  # of what was kept
+DISCARDED_IN_LINE = Limits(0.04, 0.15)  # of what was kept
 DISCARDED_ANYWHERE = 0.3
 WIDEST = 0.95
 
@@ -40,9 +40,10 @@ def gaps(stack: Stack) -> Iterator[Flaw]:
 
 def discarded_parts(stack: Stack) -> Iterator[Flaw]:
     """A part in line with the rest is most likely the same organ, cut off. One elsewhere is most likely another."""
-    kept = np.count_nonzero(stack.classes)
+    kept, in_line = np.count_nonzero(stack.classes), stack.discarded[:, stack.outline].sum(1)
     for kind, counts, limit in (
-        (OBJECTION, stack.discarded[:, stack.outline].sum(1), DISCARDED_IN_LINE),
+        (OBJECTION, in_line, DISCARDED_IN_LINE.objection),
+        (CAUTION, in_line, DISCARDED_IN_LINE.caution),
         (CAUTION, np.count_nonzero(stack.discarded, (1, 2)), DISCARDED_ANYWHERE),
     ):
         if counts.sum() > limit * kept:

@@ -1,5 +1,6 @@
 """Whether each slice's image is sound, judged beside the other slices of its stack."""
 
+import math
 from collections.abc import Iterator
 from functools import cached_property
 
@@ -13,9 +14,8 @@ FINE_MM, COARSE_MM = 1.5, 9.0
 TINY = 1e-6
 SAME_IMAGE = 0.9999  # correlation
 NEARLY_SAME = 0.15  # a slice's difference from the most similar one, beside that from the next most similar
-COHERENT = 0.4  # the median correlation of neighbours; below it, a slice cannot be judged by them
-CLEAR_MATCH = 0.3  # correlation; below it, a shift between two slices is guesswork
-
+COHERENT = 0.4  # the median correlation of neighbours; below it, a shift between them is guesswork
+CLEAR_MATCH = 0.3  # correlation; below it, two slices may be alike by chance
 
 ALWAYS = Limits(0, 0)
 BRIGHTNESS = Limits(1.65, 2.0)  # times as dark or as bright
@@ -29,25 +29,22 @@ class Images:
     """Measures of the slices that bear on a volume, each an array with a value a slice."""
 
     def __init__(self, stack: Stack) -> None:
-        step = int(np.ceil(max(stack.image.shape[1:]) / MAX_SIDE_PIXELS))
-        self.slices, self._pixel_mm = stack.relevant, stack.spacing_mm[1:] * step
+        step = math.ceil(max(stack.image.shape[1:]) / MAX_SIDE_PIXELS)
+        self._pixel_mm = stack.spacing_mm[1:] * step
         # Two more on either side, for the outermost to be compared with.
-        first, last = max(self.slices[0] - 2, 0), self.slices[-1] + 2
+        first, last = max(stack.relevant[0] - 2, 0), stack.relevant[-1] + 2
         self._planes = stack.image[first : last + 1, ::step, ::step].astype(np.float32)
         self._planes -= self._planes.min()
         self._planes /= max(self._planes.max(), TINY)
         self._first, self._is_large = first, stack.is_large[first : last + 1]
-        rows, columns = stack.box
-        self._box = np.s_[
-            :, rows.start // step : -(-rows.stop // step), columns.start // step : -(-columns.stop // step)
-        ]
+        self._box = (slice(None), *(slice(span.start // step, math.ceil(span.stop / step)) for span in stack.box))
 
     def __len__(self) -> int:
         return len(self._planes)
 
     def where(self, is_faulty: np.ndarray) -> set[int]:
         """As indices into the whole stack."""
-        return set(np.intersect1d(np.flatnonzero(is_faulty) + self._first, self.slices).tolist())
+        return set((np.flatnonzero(is_faulty) + self._first).tolist())
 
     @property
     def is_blank(self) -> np.ndarray:
@@ -74,8 +71,8 @@ class Images:
     @property
     def strangeness(self) -> np.ndarray:
         """How much more a slice's two neighbours resemble each other than either resembles it."""
-        adjacent = np.diag(self._alike, 1)
-        return self._is_coherent * np.pad(np.diag(self._alike, 2) - np.maximum(adjacent[:-1], adjacent[1:]), 1)
+        adjacent, across = np.diag(self._alike, 1), np.diag(self._alike, 2)
+        return np.pad((across - np.maximum(adjacent[:-1], adjacent[1:])) * (across > CLEAR_MATCH), 1)
 
     @property
     def is_repeated(self) -> np.ndarray:
@@ -99,13 +96,9 @@ class Images:
         steps_mm = (peaks - np.median(peaks, 0)) * self._pixel_mm * self._step
         away, back = steps_mm[:-1], -steps_mm[1:]
         lengths_mm = np.linalg.norm([away, back], axis=2)
-        returns = (away * back).sum(1) > 0.7 * lengths_mm.prod(0)
-        is_clear = (overlaps.max((1, 2)) > CLEAR_MATCH) & self._is_coherent
+        returns = (away * back).sum(1) > np.cos(np.pi / 4) * lengths_mm.prod(0)
+        is_clear = (overlaps.max((1, 2)) > CLEAR_MATCH) & (np.median(np.diag(self._alike, 1)) > COHERENT)
         return np.pad(lengths_mm.min(0) * (returns & is_clear[:-1] & is_clear[1:]), 1)
-
-    @property
-    def _is_coherent(self) -> bool:
-        return bool(np.median(np.diag(self._alike, 1)) > COHERENT)
 
     @cached_property
     def _alike(self) -> np.ndarray:
@@ -163,7 +156,7 @@ def beside_others(values: np.ndarray) -> np.ndarray:
 
 
 def spoilt_slices(stack: Stack) -> Iterator[Flaw]:
-    """Each faulty slice is named once, by its plainest fault."""
+    """Each faulty slice is named once, by its plainest fault. One at the structures' tip bears little on a volume."""
     images = Images(stack)
     if len(images) < 3:
         return
@@ -179,9 +172,11 @@ def spoilt_slices(stack: Stack) -> Iterator[Flaw]:
         ("strange", images.strangeness, STRANGENESS, "The image in {} does not fit between its neighbours."),
         ("hazy", images.haze, HAZE, "The image is hazy in {}, as from movement."),
     ]
+    large = np.flatnonzero(stack.is_large)
+    judged = {OBJECTION: range(large[0] - 1, large[-1] + 2), CAUTION: stack.relevant.tolist()}
     named: set[int] = set()
     for kind in (OBJECTION, CAUTION):
         for check, values, limits, text in tests:
-            if slices := images.where(values > getattr(limits, kind)) - named:
+            if slices := images.where(values > getattr(limits, kind)).intersection(judged[kind]) - named:
                 named |= slices
                 yield Flaw(kind, check, text.format(numbered("slice", slices)))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -36,8 +36,7 @@ class Stack:
         cls, scan: Scan, classes: np.ndarray, log_odds: np.ndarray, structures: Sequence[str], phase: str | None
     ) -> "Stack":
         layout = slices_first(scan)
-        discarded = classes == 0
-        discarded &= np.logical_or.reduce([each > 0 for each in log_odds])
+        discarded = reduce(np.logical_or, (each > 0 for each in log_odds)) & (classes == 0)
         image, classes, discarded = map(layout.apply, (scan.voxels, classes, discarded))
         return cls(image, classes, discarded, scan.grid.spacing_mm[list(layout.axes)], structures, phase)
 

@@ -13,6 +13,8 @@ from ConformalSegLib import Model, Scan, read_scan
 from ConformalSegLib.anatomy.checks.flaws import CAUTION, OBJECTION, numbered, texts
 from ConformalSegLib.anatomy.heart import HEART
 from ConformalSegLib.anatomy.plain import PLAIN
+from ConformalSegLib.calibrating.coverage import monitorable_entries
+from ConformalSegLib.calibrating.entries import Entry
 from ConformalSegLib.io.images import read_image, write_image
 from ConformalSegLib.prediction import Prediction
 from ConformalSegLib.reports import wording
@@ -199,6 +201,28 @@ def test_a_heart_far_heavier_than_any_in_training_is_refused(synthetic):
     scan, classes = synthetic
     scale = (395 / (np.count_nonzero(classes == MYO) * scan.grid.voxel_ml)) ** (1 / 3)
     assert "MYO measures 395 mL" in said(OBJECTION, respaced(scan, scale * scan.grid.spacing_mm), classes)
+
+
+def test_any_structure_of_an_unheard_of_size_gets_a_caution(model, prediction):
+    speck = prediction.classes * (np.cumsum(prediction.classes).reshape(prediction.classes.shape) <= 100)
+    assert "far outside the calibration's" in " ".join(model.bounds(replace(prediction, classes=speck)).cautions)
+
+
+def test_a_blank_slice_past_the_apex_is_only_a_caution(real):
+    scan, classes = with_slices(real[0], [*range(10), 9]), np.pad(real[1], ((0, 1), (0, 0), (0, 0)))
+    classes[-2][classes[-2] != LV] = 0
+    assert not said(OBJECTION, spoilt(scan, "blank", 10), classes)
+    assert "blank in slice 11" in said(CAUTION, spoilt(scan, "blank", 10), classes)
+
+
+def test_the_monitor_leaves_out_a_scan_that_got_no_bounds(heart_model, synthetic):
+    def monitored(scan):
+        prediction = heart_model.predict(scan, "ED")
+        entry = Entry.of("new", "independent", scan, prediction, synthetic[1], heart_model.description)
+        return monitorable_entries(heart_model, [Entry.from_json(entry.to_json())])[0]
+
+    assert monitored(synthetic[0])
+    assert not monitored(replace(synthetic[0], faults=("A slice is missing.",)))
 
 
 def test_a_fault_of_the_files_withholds_the_bounds(heart_model, synthetic):
