@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from makers import COARSE, STORED, coarse_cases, figures
 
-from ConformalSegLib import Model, Prediction, read_scan
+from ConformalSegLib import Model, Prediction, Worklist, compare, read_scan
 from ConformalSegLib.calibrating.coverage import coverage
 from ConformalSegLib.calibrating.labelled import read_labelled
 from ConformalSegLib.calibrating.labelled_set import LabelledSet
@@ -83,3 +83,13 @@ def test_a_draft_gives_the_result_that_it_gave_and_a_labelled_set_keeps_its_case
         np.testing.assert_allclose(actual, [expected[key] for key in ("value", "lower", "upper")], 1e-3)
         assert len(others) == 3
         assert len(Job.unfinished(labelled).training) == 3
+
+
+def test_a_worklist_opens_with_its_review_and_its_results_are_compared_as_they_were(saved, tmp_path):
+    for folder in saved.glob("worklist"):  # from 0.3.0
+        worklist = Worklist.open(shutil.copytree(saved, tmp_path / "saved") / folder.name)
+        assert [study.status for study in worklist.listed] == ["pending", "corrected"]
+        earlier, later = (worklist.load(study).result for study in worklist.listed)
+        assert_as_saved(earlier, folder / "A_1", 1e-3)
+        change = json.loads((saved / "comparison/comparison.json").read_text())["changes"]["fluid_volume"]
+        assert compare(earlier, later).changes["fluid_volume"].value == pytest.approx(change["value"])

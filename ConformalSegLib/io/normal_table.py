@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 
 from ConformalSegLib.anatomy import known_quantities
-from ConformalSegLib.anatomy.normal_ranges import Limits, NormalRow, NormalTable
+from ConformalSegLib.anatomy.normal_ranges import Limits, NormalRow, NormalTable, measurement_key
 from ConformalSegLib.errors import InputError
 from ConformalSegLib.io.tables import cited_source, number, read_table, sex
 
@@ -46,6 +46,9 @@ def _row(cells: dict[str, str]) -> NormalRow:
     limits = _limits(cells, "low", "high", lowest=-math.inf)
     if limits == (-math.inf, math.inf):
         raise InputError("Both low and high are empty. Give at least one.")
+    is_per_m2 = any("/m" in cells[column].lower().replace("/min", "") for column in ("low", "high"))
+    if is_per_m2 and not measurement_key(cells["measurement"]).endswith("index"):
+        raise InputError(f"The limits are per m², so the measurement must be {cells['measurement']}_index.")
     both = cells["sex"].casefold() in ("both", "all", "any")
     return NormalRow(cells["measurement"], None if both else sex(cells), _limits(cells, "age_from", "age_to"), limits)
 
@@ -55,6 +58,9 @@ def _limits(cells: dict[str, str], first: str, second: str, lowest: float = 0) -
     units = r"\s*(%|years?|(ml|g)(/m[2²])?)$"
     bare = {column: re.sub(units, "", cells[column], flags=re.IGNORECASE) for column in (first, second)}
     low, high = number(bare, first), number(bare, second)
+    for column, value in (first, low), (second, high):
+        if value is None and cells[column] not in ("", "-"):
+            raise InputError(f"{column} is {cells[column]!r}. Give a number, or leave it empty for no limit.")
     if low is not None and high is not None and low > high:
         raise InputError(f"{first} is {low:g}, which is above {second}, {high:g}.")
     return lowest if low is None else low, math.inf if high is None else high

@@ -18,7 +18,7 @@ from ConformalSegLib.reviewing.questions import answer
 from ConformalSegLib.reviewing.slices import slice_rows
 from ConformalSegLib.scan import Scan
 
-PICTURE_PIXELS = 200
+PICTURE_PIXELS = 176
 MOST_PICTURED = 3  # structures whose bounds and slice volumes are shown
 MOST_SLICES = 30  # of each volume
 PICTURES_AREA = 0.8  # of a square as wide as the page, which the slices may fill
@@ -30,9 +30,10 @@ h1 { font-size: 18px; margin: 0 0 .3em } h2 { font-size: 1.1em; margin: .7em 0 .
 p { margin: .45em 0 } small, footer, .notes { color: #444; font-size: .88em }
 .identity span { display: inline-block; margin-right: 1.4em }
 table { border-collapse: collapse; width: 100%; margin: .6em 0; font-variant-numeric: tabular-nums }
-th, td { padding: 0 4px; border-bottom: 1px solid #ddd; text-align: right; white-space: nowrap }
-th:first-child { text-align: left } .volumes th:first-child { white-space: normal }
-thead th { font-weight: normal; color: #444; white-space: normal; overflow-wrap: normal; vertical-align: bottom }
+th, td { padding: 0 4px; border-bottom: 1px solid #ddd; text-align: right; overflow-wrap: normal }
+td small, .chambers tbody th { white-space: nowrap }
+th:first-child { text-align: left } .volumes th { overflow-wrap: anywhere }
+thead th { font-weight: normal; color: #444; vertical-align: bottom }
 thead th[colspan] { font-weight: bold; color: #111; text-align: center; border-bottom: 2px solid #111 }
 td svg { display: inline-block; vertical-align: middle } .low, .high { color: #b3261e; font-weight: bold }
 .refused { border: 3px solid #b3261e; padding: 8px; font-weight: bold; color: #b3261e }

@@ -49,6 +49,8 @@ def test_a_table_as_people_type_it_reads_the_same(tmp_path):
         ("LV_EF,F,40,50,50,70,Made up\nLV_EF,,50,60,50,70,", "two rows for LV_EF at the age of 50"),
         ("LV_EF,,,,70,50,Made up", "line 2: low is 70"),
         ("LV_EF,1,,,50,70,Made up", "line 2: sex is '1'"),
+        ("LV_EF,,,,NaN,70,Made up", "leave it empty for no limit"),
+        ("LV_EDV,,,,55 mL/m2,95,Made up", "must be LV_EDV_index"),
         ("LV_EF,,,,,,Made up", "Give at least one"),
         ("LV_EF,,,,50,70,", "cites no source"),
     ],

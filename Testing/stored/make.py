@@ -44,6 +44,16 @@ def make_draft(out, scratch):
     (out / "result/report.html").write_text("")
 
 
+def make_worklist(out, scratch):
+    """Two visits, of which one is corrected, with their tables and a comparison."""
+    (scratch / "visits.csv").write_text(f"patient,visit,image\nA,1,{out / 'scan.nii.gz'}\nA,2,{out / 'scan.nii.gz'}")
+    options = [scratch / "visits.csv", "--model", out / "model", "--out", out / "worklist"]
+    assert main(["batch", *map(str, options), "--leniency", "0.01"]) == 0
+    options = [out / "worklist/A_2", "--segmentation", out / "bright.nii.gz", "--reader", "A. Reader"]
+    assert main(["review", *map(str, options)]) == 0
+    assert main(["compare", *map(str, [out / "worklist/A_1", out / "worklist/A_2", "--out", out / "comparison"])]) == 0
+
+
 def make(out, scratch):
     import runtime
 
@@ -64,6 +74,7 @@ def make(out, scratch):
         options = [out / "scan.nii.gz", "--model", out / f"{name}model", "--out", out / f"{name}result", *more]
         assert main(["predict", *map(str, options), "--leniency", "0.01"]) == 0
         (out / f"{name}result/report.html").write_text("")  # it is never read back
+    make_worklist(out, scratch)
     model.predict(scan).save(out / "prediction.npz", compact=True)
     for seed in range(7200, 7204):
         scan, fluid = make_phantom(seed, *COARSE)
