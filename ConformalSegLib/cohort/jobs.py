@@ -18,6 +18,7 @@ from ConformalSegLib.errors import InputError
 from ConformalSegLib.io.result_json import FORMAT, result_json
 from ConformalSegLib.io.results import require_room_for_result, stored_result, withdraw_result, write_result
 from ConformalSegLib.io.study_file import normal_json
+from ConformalSegLib.io.suffixes import images_in
 from ConformalSegLib.io.tables import given, number, sex
 from ConformalSegLib.model import Model
 from ConformalSegLib.result import Normal, Result
@@ -73,7 +74,7 @@ class Job:
         except InputError:
             if self.normal_table:  # without one, such columns are the user's own business
                 raise
-        if external and not external.is_file():
+        if external and not external.exists():
             raise InputError(f"{external} does not exist. Check the path.")
         inputs: list[object] = [
             scan.sha256,
@@ -144,6 +145,8 @@ class Job:
 
 
 def _sha256_of_prediction(path: Path) -> str:
+    if path.is_dir():
+        return sha256_of([(each.name, _sha256_of_prediction(each)) for each in images_in(path)])
     if path.suffix.lower() in (".mhd", ".nhdr"):  # the voxels are in another file
         from ConformalSegLib.io.images import read_image
 

@@ -40,7 +40,8 @@ def read_corrections(
 def _places(result: Result, paths: Sequence[Path]) -> dict[int, tuple[Path, int | None]]:
     """For each corrected volume its file, and its frame if that file holds a whole cine."""
     named = [_phase_named_by(path, result) for path in paths]
-    if result.cycle and len(paths) == 1 and read_image(paths[0]).voxels.shape[:-3] == result.cycle.classes.shape[:1]:
+    is_one_file = len(paths) == 1 and paths[0].is_file()
+    if result.cycle and is_one_file and read_image(paths[0]).voxels.shape[:-3] == result.cycle.classes.shape[:1]:
         return {place: (paths[0], frame) for place, frame in enumerate(result.cycle.frames.values())}
     if len(set(named) - {None}) == len(paths):
         return {place: (path, None) for path, place in zip(paths, named, strict=True) if place is not None}

@@ -12,6 +12,7 @@ from ConformalSegLib.anatomy.structures import Structure, plain_name
 from ConformalSegLib.errors import InputError
 from ConformalSegLib.io.alignment import placed
 from ConformalSegLib.io.images import Image, read_image
+from ConformalSegLib.io.suffixes import image_stem, images_in
 from ConformalSegLib.scan import Grid
 
 MAX_ROUNDING = 0.01
@@ -29,6 +30,8 @@ def read_label(
 
     With `others`, what is no structure of ours counts as background. `frame` picks one of a cine's labels, from 1.
     """
+    if path.is_dir():
+        return _from_folder(path, grid, structures)
     image = read_image(path)
     if frame is not None and image.voxels.ndim == 4:
         image = _drawn_frame(image, frame, path)
@@ -50,6 +53,21 @@ def read_label(
     for number, value in enumerate(wanted, 1):
         classes[voxels == value] = number
     return on_grid(classes, image.grid, grid, path)
+
+
+def _from_folder(folder: Path, grid: Grid, structures: Sequence[Structure]) -> np.ndarray:
+    """A mask for each structure, named after it, as TotalSegmentator writes them. Other files are passed over."""
+    names, classes = [structure.name for structure in structures], np.zeros(grid.shape, np.uint8)
+    anatomy, files = anatomy_for(names), images_in(folder)
+    for number, name in enumerate(names, 1):
+        own = [path for path in files if anatomy.structure_number(names, image_stem(path)) == number]
+        if len(own) != 1:
+            raise InputError(f"{folder} has {len(own)} files named after {name}. Give it one for each structure.")
+        inside = read_label(own[0], grid, [Structure(name, 1)]) > 0
+        if classes[inside].any():
+            raise InputError(f"{own[0]} overlaps another structure's file. Give each voxel to one structure.")
+        classes[inside] = number
+    return classes
 
 
 def _drawn_frame(image: Image, frame: int, path: Path) -> Image:

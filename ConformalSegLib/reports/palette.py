@@ -9,7 +9,8 @@ OTHERS: Colour = (0, 158, 115)  # bluish green, for the structures whose masks a
 
 _YELLOW, _PURPLE, _BLUE, _ORANGE = (240, 228, 66), (204, 121, 167), (0, 114, 178), (230, 159, 0)
 LINES = [_BLUE, UPPER, OTHERS, _PURPLE, (0, 0, 0), LOWER, _ORANGE]  # on white
-_STRUCTURES = [_YELLOW, OTHERS, _PURPLE, _BLUE, _ORANGE]  # on an image, and never the colour of a bound
+_PINK = (255, 80, 170)  # that purple, made strong enough for a thin line beside the green
+_STRUCTURES = [_YELLOW, OTHERS, _PINK, _BLUE, _ORANGE]  # on an image, and never the colour of a bound
 
 
 def colour_of(structure: int) -> Colour:

@@ -11,6 +11,7 @@ from ConformalSegLib.scan import Grid, Scan
 
 MARGIN = 1.3  # a picture's side, over that of what it shows
 BRIGHTEST = 225  # of the image, so that an outline stands out on it
+HOTTEST = 0.15  # the variance, summed over the classes, that is white in every scan's heat map
 
 # In LPS, for a sagittal, a coronal and an axial view: the directions to the right of the picture, and down it.
 STANDARD_VIEWS = (((0, 1, 0), (0, 0, -1)), ((1, 0, 0), (0, 0, -1)), ((1, 0, 0), (0, 1, 0)))
@@ -145,7 +146,7 @@ def bounds_pictures(result: Result, volume: int, scan: Scan, pixels: int, most: 
         picture[outline(view.of(prediction.classes == number, index, pixels), 1)] = palette.ESTIMATE
         pictures[f"{name}, slice {index + 1}"] = picture
     if prediction.agreement is not None:
-        share = view.of(prediction.uncertainty, index, pixels).clip(0) / max(prediction.uncertainty.max(), 1e-12)
+        share = view.of(prediction.uncertainty, index, pixels).clip(0) * (len(prediction.log_odds) + 1) / HOTTEST
         heat = 255 * np.clip(np.sqrt(share)[..., None] * 3 - np.arange(3), 0, 1)
         pictures["Uncertainty"] = np.maximum(0.45 * grey, heat).astype(np.uint8)
     return pictures

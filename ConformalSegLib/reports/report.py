@@ -63,11 +63,11 @@ def report_html(result: Result, scans: Sequence[Scan], title: str, identity: Map
         _curve(result),
         _signature(result),
         pages.paragraphs([_promise(result), " ".join(wording.conventions(result))], "notes"),
+        f"<footer>Model {escape(result.model.title)} ({result.model.sha256[:12]}), {calibrated}. "
+        f"{wording.quality(result)} {DISCLAIMER}</footer>",
         *(_slices(result, volume, scan) for volume, scan in enumerate(scans)),
         _legend(result),
         _bounds(result, scans),
-        f"<footer>Model {escape(result.model.title)} ({result.model.sha256[:12]}), {calibrated}. "
-        f"{wording.quality(result)} {DISCLAIMER}</footer>",
     ]
     return pages.document(f"ConformalSeg report: {title}" if title else "ConformalSeg report", STYLE, "".join(body))
 

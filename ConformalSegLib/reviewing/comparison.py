@@ -118,7 +118,8 @@ def compare(earlier: Findings, later: Findings, confidence: float | None = None)
         f"The {which} study: {wording.whose(study)}" for which, study in studies.items() if isinstance(study, Result)
     ]
     if len(evidence) == len(studies):
-        notes += [PROMISE.format(confidence=wording.percent(confidence)), *map(wording.basis, studies.values())]
+        bases = {study.basis: wording.basis(study) for study in studies.values()}
+        notes += [PROMISE.format(confidence=wording.percent(confidence)), *bases.values()]
     notes += [wording.SYNTHETIC] if later.model.data.synthetic else []
     return Comparison(changes, float(confidence), tuple(warnings), tuple(dict.fromkeys(notes)))
 

@@ -110,6 +110,18 @@ def test_totalsegmentators_segment_names_are_understood(stored, out, cli, names)
     np.testing.assert_array_equal(reopen(out).result.final_classes[0], own)
 
 
+def test_totalsegmentators_folder_of_masks_is_understood(stored, out, cli):
+    grid, own = stored[1].summaries[0].grid, redrawn(stored[1].final_classes[0])
+    (folder := out.parent / "ED").mkdir()
+    command = ["review", out, "--segmentation", folder, "--reader", "A"]
+    for name, number in (("aorta", 0), ("heart_ventricle_right", RV), ("heart_myocardium", MYO)):
+        write_image(folder / f"{name}.nii.gz", (own == number).astype(np.uint8), grid)
+    assert "0 files named after LV" in cli(*command)[1]
+    write_image(folder / "heart_ventricle_left.nii.gz", (own == LV).astype(np.uint8), grid)
+    assert cli(*command)[0] == 0
+    np.testing.assert_array_equal(reopen(out).result.final_classes[0], own)
+
+
 def test_a_file_that_would_give_wrong_numbers_is_refused_and_nothing_is_signed(stored, out, cli):
     grid, classes, before = stored[1].summaries[0].grid, stored[1].final_classes[0], content(out)
     swapped = np.array([0, LV, MYO, RV], np.uint8)[classes]
