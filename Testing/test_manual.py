@@ -29,7 +29,7 @@ def files(data, heart_files, sunnybrook, tmp_path_factory):
     folder = tmp_path_factory.mktemp("manual")
     for name in ("scans", "fetal/images", "fetal/labels"):
         (folder / name).mkdir(parents=True)
-    for name, phase in (("heart", 0), ("ed", 0), ("es", 1), ("scans/heart", 0)):
+    for name, phase in (("heart", 0), ("ed", 0), ("es", 1), ("june_ed", 0), ("june_es", 1), ("scans/heart", 0)):
         shutil.copy(heart_files[phase], folder / f"{name}.nii.gz")
     (folder / "dicom-folder").symlink_to(sunnybrook)
 
@@ -60,6 +60,8 @@ def test_every_command_runs(page, files, cli, monkeypatch):
         )
         status, message = cli(*command, *budget)
         assert status == 0, (command, message)
+    if page == "docs/reading.md":  # its last snippet opens what its commands wrote
+        exec(blocks(page, "python")[-1], {})
 
 
 def test_the_librarys_snippet_runs(files, monkeypatch):

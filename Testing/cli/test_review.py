@@ -19,7 +19,7 @@ from ConformalSegLib.io.images import read_image, write_image
 def stored(heart_model, tmp_path_factory):
     """Without and with a DICOM export."""
     folder = tmp_path_factory.mktemp("review")
-    dicom(folder / "study", beating_heart(frames=3)[0], PatientName="Mustermann^Erika", HeartRate=60)
+    dicom(folder / "study", beating_heart(frames=3)[0], PatientName="Mustermann^Erika")
     scan = read_scan(folder / "study")
     result = heart_model.bounds(heart_model.predict(scan))
     write_result(result, folder / "plain", scan)
