@@ -10,6 +10,7 @@ from fractions import Fraction
 
 import numpy as np
 
+from ConformalSegLib.basics.boxes import extent
 from ConformalSegLib.conformal.ranks import largest, side_limits
 from ConformalSegLib.errors import InputError
 from ConformalSegLib.prediction import Prediction
@@ -49,10 +50,29 @@ class MaskMethod:
 def with_nearness(prediction: Prediction) -> Iterable[np.ndarray]:
     """Subtract a distance penalty, so that a low threshold does not admit distant voxels."""
     for log_odds, beyond_mm in zip(prediction.log_odds, prediction.beyond_mm, strict=True):
-        yield log_odds - (0.1 * beyond_mm + 0.01 * beyond_mm**2)  # the square keeps specks in other organs out
+        yield log_odds - _penalty(beyond_mm)
 
 
-BY_NEARNESS = MaskMethod(with_nearness, sides=1, needs_probabilities=True)
+def _penalty(beyond_mm: np.ndarray) -> np.ndarray:
+    return 0.1 * beyond_mm + 0.01 * beyond_mm**2  # the square keeps specks in other organs out
+
+
+class _ByNearness(MaskMethod):
+    def masks(self, prediction: Prediction, limits: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """The same masks, from only the box in which some slice's score reaches the upper one."""
+        axis = prediction.grid.slice_axis
+        structures = zip(prediction.log_odds, prediction.beyond_mm, limits, strict=True)
+        for number, (log_odds, beyond_mm, (inner, outer)) in enumerate(structures, 1):
+            penalty, estimate = _penalty(beyond_mm), prediction.classes == number
+            reached = (log_odds.max(axis, keepdims=True) - penalty >= -outer) | estimate.any(axis, keepdims=True)
+            lower, upper = np.zeros(estimate.shape, bool), np.zeros(estimate.shape, bool)
+            if spans := extent(reached):
+                box = *spans[:axis], slice(None), *spans[axis + 1 :]
+                lower[box], upper[box] = bounded(log_odds[box] - penalty[box], estimate[box], inner, outer)
+            yield lower, upper
+
+
+BY_NEARNESS = _ByNearness(with_nearness, sides=1, needs_probabilities=True)
 BY_LOG_ODDS = MaskMethod(lambda prediction: prediction.log_odds, sides=2)  # the poster's Algorithm 3
 
 

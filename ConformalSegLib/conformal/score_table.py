@@ -31,6 +31,7 @@ class ScoreTable:
     methods: Methods
     leniencies_per_mille: tuple[int, ...] = masks.LENIENCIES_PER_MILLE
     allowance: Allowance | None = None  # it widens every bound
+    _known_examples: dict[Phases, list[list[Example]]] = field(default_factory=dict, init=False, repr=False)
     _known_scores: dict[tuple[str | None, ...], np.ndarray] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
@@ -81,7 +82,9 @@ class ScoreTable:
 
     def examples(self, phases: Phases) -> list[list[Example]]:
         """For each patient who has any."""
-        return [examples for patient in self.patients if (examples := self.examples_of(patient, phases))]
+        if (key := tuple(phases)) not in self._known_examples:
+            self._known_examples[key] = [each for patient in self.patients if (each := self.examples_of(patient, key))]
+        return self._known_examples[key]
 
     def count(self, phases: Phases) -> int:
         return len(self.examples(phases))

@@ -13,10 +13,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ConformalSegLib.basics.boxes import Box
 from ConformalSegLib.basics.progress import Progress, part, unwatched
 from ConformalSegLib.description import Settings
 from ConformalSegLib.inference.batching import Batching
-from ConformalSegLib.inference.grids import Box, Crop, Grids, padded, resized
+from ConformalSegLib.inference.grids import Crop, Grids, padded, resized
 from ConformalSegLib.inference.locating import FULL_LOOK, Look, box_around, clean_up, confirms, fade
 from ConformalSegLib.inference.preprocessing import neighbours, normalised
 from ConformalSegLib.inference.sampling import Sampler, Totals, log_odds, log_probability_of

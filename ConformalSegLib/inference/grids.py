@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from ConformalSegLib.basics.boxes import Box
 from ConformalSegLib.description import Settings
 from ConformalSegLib.errors import InputError
 from ConformalSegLib.inference.preprocessing import spacing_mm
@@ -13,8 +14,6 @@ from ConformalSegLib.scan import MAX_VOLUME_VOXELS, Scan
 
 MAX_SIDE_PIXELS = 1024
 MAX_SCORES = 4 * MAX_VOLUME_VOXELS  # voxels times classes; half of it on the network's grid
-
-Box = tuple[slice, slice, slice]
 
 
 class Grids:

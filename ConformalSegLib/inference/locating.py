@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
+from ConformalSegLib.basics.boxes import Box, extent
 from ConformalSegLib.description import Settings
-from ConformalSegLib.inference.grids import Box
 
 MOST_SIZE_RATIO = 1.5  # between what a glance located and what was then found there
 
@@ -72,16 +72,3 @@ def fade(classes: np.ndarray, pixel_mm: np.ndarray, settings: Settings) -> np.nd
     """What the scores lose with the distance from the estimate's outline, so that no speck in another organ passes."""
     beyond_mm = ndimage.distance_transform_edt(~classes.any(0), pixel_mm) - settings.fade_beyond_mm
     return (settings.fade_per_mm * beyond_mm.clip(0) * classes.any()).astype(np.float32)
-
-
-def extent(mask: np.ndarray) -> Box | None:
-    """The smallest box that holds all of it; None if it is empty."""
-    outline = mask.max(0)
-    if not outline.any():
-        return None
-    slices, rows, columns = (np.flatnonzero(each) for each in (mask.max((1, 2)), outline.max(1), outline.max(0)))
-    return _span(slices), _span(rows), _span(columns)
-
-
-def _span(indices: np.ndarray) -> slice:
-    return slice(int(indices[0]), int(indices[-1]) + 1)

@@ -1,7 +1,15 @@
 import numpy as np
 import pytest
 
-from ConformalSegLib.conformal.masks import LENIENCIES_PER_MILLE, bounded, mask_scores
+from ConformalSegLib import Grid, Prediction
+from ConformalSegLib.conformal.masks import (
+    BY_NEARNESS,
+    LENIENCIES_PER_MILLE,
+    MaskMethod,
+    bounded,
+    mask_scores,
+    with_nearness,
+)
 from ConformalSegLib.conformal.ranks import conformal_rank, exact, side_limits
 from ConformalSegLib.conformal.thresholded import count_scores, counts
 
@@ -74,3 +82,17 @@ def test_thresholded_volumes_cover_at_least_as_promised(kind, patients, confiden
             assert fewest <= estimated <= most and (fewest <= true <= most) == (scores[new] <= limits).all()
             covered += fewest <= true <= most
         assert covered >= confidence * (patients + 1)
+
+
+@pytest.mark.parametrize("slice_axis", range(3))
+def test_nearness_masks_from_their_box_are_those_of_the_whole_volume(slice_axis):
+    random, shape = np.random.default_rng(slice_axis), (14, 17, 19)
+    grid = Grid.of(shape, np.where(np.arange(3) == slice_axis, 8, 3))
+    for _ in range(20):
+        log_odds = random.normal(-8, 3, (2, *shape)).round().astype(np.float32)
+        classes = np.zeros(shape, np.uint8)
+        classes[tuple(slice(start, start + 4) for start in random.integers(0, 12, 3))] = 1
+        prediction = Prediction(grid, classes, log_odds, 0 * log_odds[0], np.zeros(2), 1.0, np.zeros(1), "")
+        limits = random.choice([-np.inf, -9, -4, 0, 2, 6, np.inf], (2, 2)).astype(np.float32)
+        whole = MaskMethod(with_nearness, sides=1).masks(prediction, limits)
+        np.testing.assert_array_equal(list(BY_NEARNESS.masks(prediction, limits)), list(whole))

@@ -1,0 +1,18 @@
+"""Boxes in a volume."""
+
+import numpy as np
+
+Box = tuple[slice, slice, slice]
+
+
+def extent(mask: np.ndarray) -> Box | None:
+    """The smallest box that holds all of it; None if it is empty."""
+    outline = mask.max(0)
+    if not outline.any():
+        return None
+    slices, rows, columns = (np.flatnonzero(each) for each in (mask.max((1, 2)), outline.max(1), outline.max(0)))
+    return _span(slices), _span(rows), _span(columns)
+
+
+def _span(indices: np.ndarray) -> slice:
+    return slice(int(indices[0]), int(indices[-1]) + 1)
