@@ -1,8 +1,10 @@
 """A model: a folder with a description, weights and a calibration."""
 
+import gc
 import hashlib
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -36,10 +38,23 @@ def bundled_models() -> list[str]:
     return sorted(path.parent.name for path in BUNDLED.glob(f"*/{DESCRIPTION}"))
 
 
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """Importing torch makes many objects and no garbage. Searching them for it takes a fifth of the time."""
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_collecting:
+            gc.enable()
+
+
 def network_predictor(model: "Model") -> Predictor:
     """The network in this process. Only this needs torch."""
-    from ConformalSegLib.inference.devices import choose_device
-    from ConformalSegLib.inference.predictor import NetworkPredictor
+    with _without_collecting():
+        from ConformalSegLib.inference.devices import choose_device
+        from ConformalSegLib.inference.predictor import NetworkPredictor
 
     about = model.description
     return NetworkPredictor(

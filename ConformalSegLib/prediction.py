@@ -219,9 +219,11 @@ class Predictor(Protocol):
 
 def rounded_log_odds(log_odds: np.ndarray) -> np.ndarray:
     """As a result's folder keeps them: float16, and where a structure is all but ruled out, rounded up to a half."""
-    short = log_odds.astype(np.float16)
-    exact = short.astype(np.float32)
-    return np.where(exact < RULED_OUT, np.ceil(2 * exact) / 2, exact).astype(np.float16)
+    rounded = np.empty(log_odds.shape, np.float16)
+    for index in np.ndindex(log_odds.shape[:-2]):  # a plane stays in the cache
+        plane = log_odds[index]
+        rounded[index] = np.where(plane < RULED_OUT, np.ceil(2 * plane) / 2, plane)
+    return rounded
 
 
 def voxel_counts(classes: np.ndarray, structures: int) -> np.ndarray:

@@ -1,6 +1,8 @@
 """The `conformalseg` command. Argument handling only."""
 
 import argparse
+import atexit
+import gc
 import io
 import logging
 import signal
@@ -31,6 +33,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     logging.basicConfig(format="%(message)s")
     logging.getLogger("ConformalSegLib").setLevel(logging.INFO)
+    atexit.register(gc.freeze)  # or Python's last collections spend half a second on torch's modules
     try:
         with _stopping_cleanly():
             return options.run(options) or 0
