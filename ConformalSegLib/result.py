@@ -20,7 +20,7 @@ from ConformalSegLib.conformal.score_table import ScoreTable
 from ConformalSegLib.description import Description
 from ConformalSegLib.prediction import CinePrediction, Cycle, Prediction, volumes_ml
 from ConformalSegLib.reports import wording
-from ConformalSegLib.reviewing.review import Review
+from ConformalSegLib.reviewing.review import Reviewed
 from ConformalSegLib.scan import Acquisition, Grid
 
 Normal = NormalRange | NormalRanges  # by gestational age, or by sex and age
@@ -182,46 +182,6 @@ class Findings:
     def category_within(self, limits: Limits, measurement: Measurement) -> str:
         """Low, normal, high or indeterminate. The interval decides, and bounds on mere agreement decide nothing."""
         return category(limits, None if self.shows_agreement_only else measurement.lower, measurement.upper)
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Reviewed:
-    """What a reader's review comes to.
-
-    Attributes:
-        actions: What they did.
-        classes, sizes: Of each volume's final masks.
-        measurements: Counted from those masks. They have intervals only if the extent is confirmed.
-        changed: Whether the masks differ from the model's.
-        redrawn: Whether they differ by more than a choice of slices.
-        unbounded_because: Why a confirmed extent has earned no intervals.
-    """
-
-    actions: Review
-    classes: tuple[np.ndarray, ...]
-    sizes: tuple[Sizes, ...]
-    measurements: Mapping[str, Measurement]
-    changed: bool
-    redrawn: bool
-    unbounded_because: str = ""
-
-    @property
-    def has_intervals(self) -> bool:
-        return any(measurement.lower is not None for measurement in self.measurements.values())
-
-    @property
-    def has_own_numbers(self) -> bool:
-        """If not, the reader only accepts the model's."""
-        return self.changed or self.has_intervals
-
-    @property
-    def status(self) -> str:
-        """Pending until it is signed; then approved, corrected or rejected."""
-        if not self.actions.is_signed:
-            return "pending"
-        if self.actions.rejected:
-            return "rejected"
-        return "corrected" if self.changed else "approved"
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -14,7 +14,7 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-from ConformalSegLib import InputError, Model, Prediction, read_cases, read_centiles, read_scan
+from ConformalSegLib import InputError, Model, Prediction, read_cases, read_centiles, read_normal_ranges, read_scan
 from ConformalSegLib.basics.files import sha256_of
 from ConformalSegLib.inference.worker import REQUEST, SCAN, Server, message_in, post
 from ConformalSegLib.io.result_json import result_json
@@ -58,6 +58,14 @@ def centile_tables(folder, chance):
     assert 0 <= normal.low_ml < normal.high_ml < float("inf")
 
 
+def normal_tables(folder, chance):
+    text = b"measurement,sex,age_from,age_to,low,high,source\nLV_EF,F,18,59,50.5,70,A\nLV_EDV,,60,,,200,\n"
+    (folder / "table.csv").write_bytes(damaged(text, chance))
+    normal = read_normal_ranges(folder / "table.csv").for_patient("F", 30)
+    assert all(low <= high for low, high in normal.limits.values())
+    assert json.dumps(normal.to_json(), allow_nan=False)
+
+
 def model_folders(folder, chance):
     """Half of the rounds get past the checksums: the model is not calibrated, or its calibration is signed anew."""
     model = shutil.copytree(SAVED / "model", folder / "model", dirs_exist_ok=True)
@@ -98,7 +106,10 @@ def worker_requests(folder, chance):
         raise InputError(last["error"])
 
 
-READERS = {each.__name__: each for each in (case_lists, centile_tables, model_folders, worker_answers, worker_requests)}
+READERS = {
+    each.__name__: each
+    for each in (case_lists, centile_tables, normal_tables, model_folders, worker_answers, worker_requests)
+}
 
 if __name__ == "__main__":
     resource.setrlimit(resource.RLIMIT_DATA, (MAX_BYTES, MAX_BYTES))

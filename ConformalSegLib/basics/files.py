@@ -7,6 +7,7 @@ import json
 import os
 import shutil
 import uuid
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -26,6 +27,7 @@ _DAMAGE = (
     RecursionError,
     BadZipFile,
     csv.Error,
+    zlib.error,
 )
 
 

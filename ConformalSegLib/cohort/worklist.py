@@ -112,7 +112,8 @@ def update_batch_around(folder: Path) -> None:
     out = folder.parent.parent if folder.parent.name == PAIRS else folder.parent
     worklist = Worklist(out, read_studies(out))
     for study in worklist.listed:
-        if len(study.folders) > 1 and folder in (out / name for name in study.folders):
+        is_half = len(study.folders) > 1 and folder in (out / name for name in study.folders)
+        if is_half and study.status != FAILED:
             _decide_by_halves(study)
     if worklist.listed:
         worklist.refresh_tables()

@@ -10,8 +10,9 @@ from ConformalSegLib.basics.digits import decimals_for, rounded
 from ConformalSegLib.conformal.ranks import exact, patients_needed
 from ConformalSegLib.errors import InputError
 from ConformalSegLib.reports import wording
-from ConformalSegLib.result import Findings, Measurement, Result, Reviewed
+from ConformalSegLib.result import Findings, Measurement, Result
 from ConformalSegLib.reviewing.evidence import Evidence, evidence_of
+from ConformalSegLib.reviewing.review import Reviewed
 
 PROMISE = (
     "Each interval holds the change that an expert would measure for at least {confidence} of patients like the "

@@ -10,8 +10,8 @@ from ConformalSegLib.conformal.ranks import exact
 from ConformalSegLib.conformal.records import Sizes
 from ConformalSegLib.errors import InputError, choose
 from ConformalSegLib.prediction import Prediction, volumes_ml
-from ConformalSegLib.result import Result, Reviewed
-from ConformalSegLib.reviewing.review import Review
+from ConformalSegLib.result import Result
+from ConformalSegLib.reviewing.review import Review, Reviewed
 
 
 def reviewed(result: Result, review: Review) -> Result:

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from ConformalSegLib.conformal.records import Sizes
 from ConformalSegLib.conformal.score_table import ScoreTable
-from ConformalSegLib.result import Findings, Reviewed
+from ConformalSegLib.result import Findings
+from ConformalSegLib.reviewing.review import Reviewed
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""All that a reader has done to one study."""
+"""All that a reader has done to one study, and what it comes to."""
 
 from __future__ import annotations
 
@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ConformalSegLib.conformal import extent
+from ConformalSegLib.conformal.records import Sizes
 from ConformalSegLib.errors import InputError, choose
 
 if TYPE_CHECKING:
-    from ConformalSegLib.result import Result
+    from ConformalSegLib.result import Measurement, Result
 
 MAX_READER_CHARACTERS = 64  # as in a DICOM person name
 MAX_COMMENT_CHARACTERS, MAX_COMMENT_LINES = 1000, 12  # more would not fit on the report's first page
@@ -147,3 +148,43 @@ class Review:
             time=stored["time"],
             rejected=stored["rejected"],
         )
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Reviewed:
+    """What a reader's review comes to.
+
+    Attributes:
+        actions: What they did.
+        classes, sizes: Of each volume's final masks.
+        measurements: Counted from those masks. They have intervals only if the extent is confirmed.
+        changed: Whether the masks differ from the model's.
+        redrawn: Whether they differ by more than a choice of slices.
+        unbounded_because: Why a confirmed extent has earned no intervals.
+    """
+
+    actions: Review
+    classes: tuple[np.ndarray, ...]
+    sizes: tuple[Sizes, ...]
+    measurements: Mapping[str, Measurement]
+    changed: bool
+    redrawn: bool
+    unbounded_because: str = ""
+
+    @property
+    def has_intervals(self) -> bool:
+        return any(measurement.lower is not None for measurement in self.measurements.values())
+
+    @property
+    def has_own_numbers(self) -> bool:
+        """If not, the reader only accepts the model's."""
+        return self.changed or self.has_intervals
+
+    @property
+    def status(self) -> str:
+        """Pending until it is signed; then approved, corrected or rejected."""
+        if not self.actions.is_signed:
+            return "pending"
+        if self.actions.rejected:
+            return "rejected"
+        return "corrected" if self.changed else "approved"

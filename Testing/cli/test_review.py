@@ -160,6 +160,16 @@ def test_a_result_names_no_patient_unless_asked_to(out):
         assert not [name for name in study if b"Mustermann" in bytes(study[name])]
 
 
+@pytest.mark.parametrize("share", [0, 0.001, 0.3, 0.6, 0.999])
+def test_a_damaged_study_file_is_named(out, cli, share):
+    whole = (out / "study.npz").read_bytes()
+    place = int(share * len(whole))
+    (out / "study.npz").write_bytes(whole[:place] + b"\xff" * 300 + whole[place + 300 :])
+    status, message = cli("review", out, "--reader", "A")
+    assert status == 2
+    assert "study.npz is damaged" in message
+
+
 def test_a_result_of_an_earlier_release_says_what_to_do(cli):
     status, message = cli("review", STORED / "0.2.0/result", "--reader", "A")
     assert status == 2

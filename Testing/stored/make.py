@@ -3,6 +3,7 @@
 Run it once for each release that changes a format, and never again for that folder. Usage: make.py FOLDER
 """
 
+import shutil
 import sys
 import tempfile
 from dataclasses import replace
@@ -46,11 +47,14 @@ def make_draft(out, scratch):
 
 def make_worklist(out, scratch):
     """Two visits, of which one is corrected, with their tables and a comparison."""
-    (scratch / "visits.csv").write_text(f"patient,visit,image\nA,1,{out / 'scan.nii.gz'}\nA,2,{out / 'scan.nii.gz'}")
-    options = [scratch / "visits.csv", "--model", out / "model", "--out", out / "worklist"]
-    assert main(["batch", *map(str, options), "--leniency", "0.01"]) == 0
-    options = [out / "worklist/A_2", "--segmentation", out / "bright.nii.gz", "--reader", "A. Reader"]
+    work = shutil.copytree(out / "model", scratch / "visits/model").parent  # so that no path names the repository
+    shutil.copy(out / "scan.nii.gz", work)
+    (work / "cases.csv").write_text("patient,visit,image\nA,1,scan.nii.gz\nA,2,scan.nii.gz")
+    options = [work / "cases.csv", "--model", work / "model", "--out", work / "worklist", "--leniency", "0.01"]
+    assert main(["batch", *map(str, options)]) == 0
+    options = [work / "worklist/A_2", "--segmentation", out / "bright.nii.gz", "--reader", "A. Reader"]
     assert main(["review", *map(str, options)]) == 0
+    shutil.copytree(work / "worklist", out / "worklist")
     assert main(["compare", *map(str, [out / "worklist/A_1", out / "worklist/A_2", "--out", out / "comparison"])]) == 0
 
 
