@@ -24,12 +24,14 @@ class StoredTables:
         owners: By folder. The record holds them and the tables' checksums, and no patient's details.
         rows: Of results.csv, by folder.
         pairs: The rows of patients.csv, by each of their folders.
+        own: The folders whose rows this run has put.
     """
 
     output: Output
     owners: dict[str, Owner] = field(default_factory=dict)
     rows: dict[str, Row] = field(default_factory=dict)
     pairs: dict[str, Row] = field(default_factory=dict)
+    own: set[str] = field(default_factory=set)
 
     @classmethod
     def read(cls, out: Path, with_pairs: bool) -> "StoredTables":
@@ -43,14 +45,15 @@ class StoredTables:
                 check_format(record, FORMAT, out / RECORD)
                 tables.owners = {name: Owner(**owner) for name, owner in record["folders"].items()}
         for row in read_back(out / RESULTS) if RESULTS in ours else []:
-            tables.owners.setdefault(row["folder"], Owner(case_sha256(row["patient"], row["phase"])))
+            listed_phase = row["phase"] if f"_{row['phase']}" in row["folder"] else None  # else it came from --phase
+            tables.owners.setdefault(row["folder"], Owner(case_sha256(row["patient"], listed_phase)))
             if row["status"] == FAILED or (out / row["folder"] / RESULT).exists():
                 tables.rows[row["folder"]] = row
         for pair in read_back(out / PATIENTS) if PATIENTS in ours else []:
             if not folders_of(pair):  # earlier releases named none
                 own = (row for row in tables.rows.values() if row["patient"] == pair["patient"] and row["phase"])
                 pair |= {f"{row['phase']}_folder": row["folder"] for row in own}
-            if all(folder in tables.rows for folder in folders_of(pair)):
+            if all(folder in tables.rows or (out / folder / RESULT).exists() for folder in folders_of(pair)):
                 tables.put_pair(pair)
         return tables
 
@@ -60,6 +63,7 @@ class StoredTables:
         earlier = self.owners.get(folder, owner)
         self.owners[folder] = replace(owner, scan=owner.scan or earlier.scan)
         self.rows[folder] = row
+        self.own.add(folder)
         if changed:
             self._drop_pair_of(folder)
 
@@ -74,12 +78,22 @@ class StoredTables:
         return sorted(self.rows.values(), key=lambda row: place.get(row["folder"], -1))
 
     def write(self, order: Sequence[str]) -> None:
+        self._take_in_other_runs()
         pairs = {tuple(folders_of(pair)): pair for pair in self.pairs.values()}
         record = {"format": FORMAT, "folders": {name: asdict(owner) for name, owner in self.owners.items()}}
         with self.output.adding(record, removed=[] if pairs else [PATIENTS]) as stage:
             write_table(stage / RESULTS, self.in_order(order))
             if pairs:
                 write_table(stage / PATIENTS, [pairs[folders] for folders in sorted(pairs)])
+
+    def _take_in_other_runs(self) -> None:
+        """Another list may have been run into the folder meanwhile."""
+        stored = self.read(self.output.folder, with_pairs=False)
+        self.owners |= {folder: owner for folder, owner in stored.owners.items() if folder not in self.own}
+        self.rows |= {folder: row for folder, row in stored.rows.items() if folder not in self.own}
+        for pair in stored.pairs.values():
+            if self.own.isdisjoint(folders_of(pair)):
+                self.put_pair(pair)
 
     def _drop_pair_of(self, folder: str) -> None:
         for each in folders_of(self.pairs.get(folder, {})):

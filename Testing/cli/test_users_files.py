@@ -23,7 +23,7 @@ MODEL_FILES = ["model.json", "calibration.json", "README.md", "weights.safetenso
 WRITTEN = {
     "demo": RESULT,
     "predict": RESULT,
-    "batch": ["results.csv", "7500", *(f"7500/{name}" for name in RESULT)],
+    "batch": ["results.csv", "studies.csv", "7500", *(f"7500/{name}" for name in RESULT)],
     "evaluate": ["metrics.json", "metrics.csv", "evaluation.html"],
     "calibrate": MODEL_FILES,
     "train": [*MODEL_FILES, "../out.training/final/checkpoint.pt", "../out.training/final/run.json"],

@@ -8,7 +8,7 @@ import pytest
 from hearts import heart_cases
 from makers import COARSE, STORED, written
 
-from ConformalSegLib import InputError, Model, batch, read_cases
+from ConformalSegLib import InputError, Model, batch, read_cases, read_scan
 from ConformalSegLib.calibrating.cases import Case
 from ConformalSegLib.errors import Cancelled
 from ConformalSegLib.io.centile_table import read_centiles
@@ -76,6 +76,15 @@ def test_a_second_list_adds_its_rows_even_under_the_same_name(tmp_path, coarse, 
     rows = table(tmp_path / "out/results.csv")
     assert rows[:2] == first
     assert [row["folder"] for row in rows[2:]] == ["a_later", "c"]
+
+
+def test_a_list_that_ends_while_another_is_running_keeps_its_rows(tmp_path, coarse, scan):
+    def read_after_the_other(case):
+        batch(coarse, [Case("b", scan("b.nii"))], tmp_path / "out")
+        return read_scan(case.image)
+
+    batch(coarse, [Case("a", scan("a.nii"))], tmp_path / "out", read=read_after_the_other)
+    assert folders(tmp_path / "out") == {"a.nii": "a", "b.nii": "b"}
 
 
 def test_an_interrupted_run_keeps_the_rows_that_it_did_not_reach(tmp_path, heart_model):
