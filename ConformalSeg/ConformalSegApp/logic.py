@@ -1,30 +1,31 @@
 """What the panel does, for the Python console too."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
 
-import numpy as np
 import slicer
 from slicer.i18n import tr as _
 
-from ConformalSegApp.runtime import models, requirements, training
+from ConformalSegApp.runtime import models, normal_ranges, requirements, training
 from ConformalSegApp.runtime.worker import worker
 from ConformalSegApp.scene import clicks as click_nodes
-from ConformalSegApp.scene import dicom_database, export, scans, segments, sites, tables
+from ConformalSegApp.scene import dicom_database, export, external, scans, sites, tables
 from ConformalSegApp.scene.arrays import grid_of
 from ConformalSegApp.scene.reading import Reading
 from ConformalSegApp.scene.readings import readings
 from ConformalSegApp.scene.storage import Stored
+from ConformalSegApp.scene.worklist import SceneWorklist
 from ConformalSegLib import Clicks, Model, Scan, batch, read_cases
-from ConformalSegLib.anatomy.centiles import Centiles
+from ConformalSegLib.anatomy.centiles import Centiles, NormalRange
 from ConformalSegLib.basics.progress import Progress, unwatched
 from ConformalSegLib.calibrating.cases import Case
 from ConformalSegLib.calibrating.site_set import SiteSet
+from ConformalSegLib.cohort.studies import Study
 from ConformalSegLib.conformal.records import INDEPENDENT
 from ConformalSegLib.errors import Cancelled, InputError
 from ConformalSegLib.io.alignment import placed
@@ -50,10 +51,17 @@ class Logic:
         return dicom_database.readable_volume(scans.shown_volume(volume), series)
 
     def describe(self, volume: Any, **facts: Any) -> None:
-        """Set a scan's `height_cm` or `weight_kg`, or clear it with None. Its result follows at once."""
+        """Set a scan's `height_cm`, `weight_kg`, `sex` or `age_years`, or clear it with None. Its result follows."""
         scans.set_facts(scans.shown_volume(volume), **facts)
         if reading := self.reading(volume):
             reading.describe(**facts)
+            _compare_with_normal_ranges(reading)
+
+    def use_normal_ranges(self, path: PathLike | None, reading: Reading | None = None) -> None:
+        """Compare this reading, and every later one, with a table of normal ranges. None forgets the table."""
+        normal_ranges.remember(Path(path) if path else None)
+        if reading:
+            _compare_with_normal_ranges(reading, replacing=True)
 
     def run(
         self,
@@ -65,6 +73,7 @@ class Logic:
         *,
         es_volume: Any = None,
         segmentation: Any = None,
+        es_segmentation: Any = None,
         clicks: Clicks | None = None,
         height_cm: float | None = None,
         weight_kg: float | None = None,
@@ -76,25 +85,31 @@ class Logic:
         """Segment a volume or a sequence and draw the result, in place of this volume's earlier one.
 
         With `es_volume`, the two are the anatomy's first and second phase. `frames` are as for `Model.predict`.
-        `segmentation` is another tool's, for a model without a network. A draft takes `clicks`, or else the points
-        that were placed on the volume in the panel.
+        `segmentation` is another tool's, for a model without a network, and `es_segmentation` its second phase.
+        A draft takes `clicks`, or else the points that were placed on the volume in the panel.
         A failure removes the earlier result too; `Cancelled` leaves it.
         """
         sources = [self.readable(node) for node in ([volume] if es_volume is None else [volume, es_volume])]
+        theirs = [node for node in (segmentation, es_segmentation) if node is not None]
+        if theirs and scans.browser_of(sources[0]):
+            models.load(model).check_external(True)
+            sources = external.segmented_frames(models.load(model).description, sources[0], frames)
         with self._working(sources):
             try:
                 inputs = [scans.scan_of(source).with_body(height_cm, weight_kg) for source in sources]
                 frame_sums = scans.frame_sums(sources[0]) if inputs[0].is_cine else None
                 grid, loaded = grid_of(sources[0]), models.load(model, device)
                 loaded.check(confidence, leniency, phase, cine=len(inputs) > 1 or inputs[0].is_cine)
-                external = _external_classes(loaded, sources, segmentation)
+                loaded.check_external(bool(theirs))
+                _ready(loaded)
+                given: Any = external.classes_of(loaded.description, sources, theirs) if theirs else [None, None]
                 if loaded.description.takes_clicks:
                     inputs[0] = inputs[0].with_clicks(clicks or click_nodes.clicks_on(sources[0]))
                 if len(inputs) > 1:
                     inputs[1] = _in_order_of(inputs[0], inputs[1])
-                    prediction: Any = loaded.predict_pair(inputs[0], inputs[1], progress)
+                    prediction: Any = loaded.predict_pair(inputs[0], inputs[1], progress, given)
                 else:
-                    prediction = loaded.predict(inputs[0], phase, outside=external, progress=progress, **frames)
+                    prediction = loaded.predict(inputs[0], phase, outside=given[0], progress=progress, **frames)
                 shown = shown_volumes(loaded.bounds(prediction, confidence, leniency), inputs)
             except Cancelled:
                 raise
@@ -105,10 +120,10 @@ class Logic:
             raise Cancelled
         scans.keep_facts(sources[0], inputs[0])
         stored = Stored(loaded, prediction, shown, grid, frame_sums)
-        theirs = [segmentation] if segmentation else []
-        return readings().replace(
-            sources, stored, theirs, confidence=confidence, leniency=leniency, same_site=same_site
-        )
+        levels = {"confidence": confidence, "leniency": leniency, "same_site": same_site}
+        reading = readings().replace(sources, stored, theirs, **levels)
+        _compare_with_normal_ranges(reading)
+        return reading
 
     def reading(self, volume: Any) -> Reading | None:
         """This volume's result, from a run or from an opened scene."""
@@ -137,20 +152,25 @@ class Logic:
         if isinstance(cases, str | os.PathLike):
             listed = read_cases(cases).cases
         else:
-            # The batch reads in a thread of its own, which must not touch the scene.
-            nodes: dict[Path, Any] = {Path(str(number)): node for number, node in enumerate(cases)}
-            copies = {key: _scan_or_error(node) for key, node in nodes.items()}
-            listed = tuple(Case(node.GetName(), key) for key, node in nodes.items())
-            options["read"] = lambda case: copies[case.image].result()
+            listed, options["read"] = _cases_of(cases)
         with self._working([]):
-            loaded = models.load(model, device)
-            if loaded.description.has_network:
-                requirements.ensure()
+            loaded = _ready(models.load(model, device))
             rows = batch(
                 loaded, listed, out, confidence, leniency, phase, progress or _printing(len(listed)), **options
             )
         name = slicer.mrmlScene.GenerateUniqueName("ConformalSeg batch")
         return tables.fill_table(slicer.mrmlScene.AddNewNodeByClass("vtkMRMLTableNode", name), rows)
+
+    def worklist(self, folder: PathLike) -> SceneWorklist:
+        """A batch's folder. Its `worklist` is the library's; `decide(study, reading)` stores a signed reading."""
+        return SceneWorklist(folder)
+
+    def open_study(self, worklist: SceneWorklist, study: Study) -> Reading:
+        """Put a study of a worklist on view, without inference."""
+        reading = worklist.open(study)
+        if not reading.review.is_signed:
+            _compare_with_normal_ranges(reading)
+        return reading
 
     def cancel(self) -> None:
         """Make the running call raise `Cancelled`."""
@@ -180,6 +200,18 @@ class Logic:
     def add_to_site(self, reading: Reading, approved: Any, patient: str, origin: str) -> None:
         """Score the volume on view against its approved segmentation. `origin` is "independent" or "corrected"."""
         sites.add(reading, approved, patient, origin)
+
+    def add_reviewed_to_site(self, reading: Reading, patient: str | None = None) -> str:
+        """Add the final masks of each phase as corrected labels, and return the name that they go by."""
+        return sites.add_reviewed(reading, patient)
+
+    def score_earlier_cases(
+        self, model: PathLike = DEFAULT_MODEL, *, device: str = "auto", progress: Progress = unwatched
+    ) -> None:
+        """Segment the site's cases that were added with another model. Each is kept as soon as it is done."""
+        with self._working([]):
+            loaded = _ready(models.load(model, device))
+            sites.site_of(loaded).score_again(loaded, progress)
 
     def calibrate_site(self, model: PathLike = DEFAULT_MODEL, origin: str = INDEPENDENT) -> str:
         """Make a new copy of the model, calibrated on the site's cases, and return its name."""
@@ -238,26 +270,35 @@ class Logic:
                 scene.RemoveObserver(observer)
 
 
-def _external_classes(model: Model, sources: list[Any], segmentation: Any) -> np.ndarray | None:
-    """The other tool's classes; or None, once the network can run."""
-    model.check_external(segmentation is not None)
-    if segmentation is None:
-        if model.description.has_network:
-            requirements.ensure()
-        return None
-    if len(sources) > 1:
-        raise InputError(_("Another tool's segmentation serves one volume here. Leave the second volume out."))
-    if segments.began_as_estimate(segmentation, model.description.structures):
-        raise InputError(
-            _("{name} began as a ConformalSeg result. Choose the other tool's own.").format(name=segmentation.GetName())
-        )
-    return segments.classes_of(segmentation, sources[0], model.description.structures)
+def _ready(model: Model) -> Model:
+    """Once its network can run."""
+    if model.description.has_network:
+        requirements.ensure()
+    return model
+
+
+def _compare_with_normal_ranges(reading: Reading, replacing: bool = False) -> None:
+    """A comparison that the reading has stays, unless there is a table for it or that is `replacing` it."""
+    normal = normal_ranges.for_patient(reading.result, reading.stored.scans[0])
+    if normal or (replacing and not isinstance(reading.controls.normal, NormalRange)):
+        reading.update(normal=normal)
 
 
 def _in_order_of(first: Scan, second: Scan) -> Scan:
     """A pair's nodes share one grid. A second scan that lies elsewhere stays as it is, for the library to refuse."""
     voxels = None if second.is_cine else placed(second.voxels, second.grid, first.grid)
     return second if voxels is None else replace(second, voxels=voxels, grid=first.grid)
+
+
+def _cases_of(nodes: Sequence[Any]) -> tuple[tuple[Case, ...], Callable[[Case], Scan]]:
+    """With a reader of copies: the batch reads in a thread of its own, which must not touch the scene."""
+    cases, copies = [], {}
+    for node in nodes:
+        copy = _scan_or_error(node)
+        content = node.GetID() if copy.exception() else copy.result().sha256[:8]
+        cases.append(Case(node.GetName(), Path(f"{node.GetName()} {content}"), named_by_path=True))
+        copies[cases[-1].image] = copy
+    return tuple(cases), lambda case: copies[case.image].result()
 
 
 def _scan_or_error(node: Any) -> Future[Scan]:

@@ -54,7 +54,8 @@ def current_site_set(content: Json, source: object) -> Json:
 def current_scene_record(content: Json, source: object) -> Json:
     """The description and the calibration in it carry formats of their own."""
     check_format(content, SCENE_FORMAT, source)
-    return {"facts": {}, "frame_sums": None} | content
+    facts = {name: content.get(name) for name in ("height_cm", "weight_kg")}  # all that formats 1 and 2 knew
+    return {"facts": facts, "frame_sums": None} | content
 
 
 def _admission_of_format_2(content: Json) -> Json:

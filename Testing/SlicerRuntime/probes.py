@@ -1,11 +1,13 @@
 """What a user would see or do, for tests."""
 
+import re
 from contextlib import contextmanager
 
 import numpy as np
 import qt
 import runtime
 import slicer
+from vtk.util.numpy_support import vtk_to_numpy
 
 
 def rendered(view):
@@ -34,8 +36,30 @@ def segment(reading, key):
     return slicer.util.arrayFromSegmentBinaryLabelmap(reading.masks.segmentation, key, reading.source).astype(bool)
 
 
+def plain(markup):
+    document = qt.QTextDocument()
+    document.setHtml(markup)
+    return document.toPlainText()
+
+
+def cells(table):
+    """The text of each measurement that a table has on view, by name."""
+    runtime.spin()
+    return {name: f"{plain(label.text)} {bar.caption}" for name, (label, bar) in table.cells.items() if label.visible}
+
+
 def lines(widget):
-    return [text.text for text, _ in widget.panel.view.bars.rows if text.visible]
+    return [f"{name} {text}" for name, text in cells(widget.panel.view.table).items()]
+
+
+def shown_figures(table):
+    """The numbers in each cell, in their order there."""
+    return {name: re.findall(r"-?[\d.]+", text) for name, text in cells(table).items()}
+
+
+def rounded(measurements):
+    """As a table should show them."""
+    return {name: [text for text in each.rounded() if text] for name, each in measurements.items()}
 
 
 def column(table_node, name):
@@ -55,8 +79,30 @@ def erase_a_slice(node, key, volume):
     return voxels
 
 
+def paint(key, voxels, erase=False):
+    """One stroke in the Segment Editor, through the calls that its Paint and Erase effects make."""
+    logic = slicer.util.getModuleWidget("SegmentEditor").editor.logic
+    logic.SetCurrentSegmentID(key)
+    logic.SaveStateForUndo()
+    logic.ResetModifierLabelmapToDefault()
+    stroke = logic.GetModifierLabelmap()
+    vtk_to_numpy(stroke.GetPointData().GetScalars())[:] = voxels.ravel()
+    mode = logic.ModificationModeRemove if erase else logic.ModificationModeAdd
+    logic.ModifySegmentByLabelmap(logic.GetSegmentationNode(), key, stroke, mode, True, False)
+    runtime.spin()
+
+
+def mouse_click(button):
+    """Unlike `click()`, it does nothing to a button that cannot be seen."""
+    runtime.spin()
+    assert button.visible
+    for kind in (qt.QEvent.MouseButtonPress, qt.QEvent.MouseButtonRelease):
+        middle, left = qt.QPointF(button.rect.center()), qt.Qt.LeftButton
+        qt.QApplication.sendEvent(button, qt.QMouseEvent(kind, middle, left, left, qt.Qt.NoModifier))
+
+
 def type_into(box, text, finish=True):
-    """Key by key over a spin box's text, and then Enter."""
+    """Key by key over a field's text, and then Enter."""
     box.selectAll()
     for key, character in [*((0, character) for character in text), *([(qt.Qt.Key_Return, "")] if finish else [])]:
         qt.QApplication.sendEvent(box, qt.QKeyEvent(qt.QEvent.KeyPress, key, qt.Qt.NoModifier, character))

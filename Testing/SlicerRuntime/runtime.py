@@ -22,6 +22,7 @@ def start(scratch: Path, python: str = sys.executable):
     launcher.chmod(0o755)
     os.environ["PATH"] = f"{launcher.parent}{os.pathsep}{os.environ['PATH']}"
     os.environ["XDG_DATA_HOME"] = str(scratch / "data")
+    qt.QSettings.setPath(qt.QSettings.NativeFormat, qt.QSettings.UserScope, str(scratch / "settings"))
     qt.QApplication.setFont(qt.QFont("DejaVu Sans", 9))
     headless.start(scratch)
     installers.install()

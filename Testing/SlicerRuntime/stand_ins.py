@@ -83,9 +83,12 @@ class CollapsibleButton(qt.QGroupBox):
         """PythonQt tells a subclass of no change to an attribute, so `runtime.spin` calls this."""
         self.setTitle(f"{'▸' if self.collapsed else '▾'} {self.property('text')}")
         self.setMaximumHeight(20 if self.collapsed else 16777215)
-        for child in self.children():
-            if child.isWidgetType():
-                child.visible = not self.collapsed
+        if not hasattr(self, "_content"):  # folding must leave a hidden child hidden
+            self._content = qt.QWidget()
+            self._content.setLayout(self.layout())
+            qt.QVBoxLayout(self).addWidget(self._content)
+            self.layout().setContentsMargins(0, 0, 0, 0)
+        self._content.visible = not self.collapsed
 
 
 WIDGETS = {"qMRMLNodeComboBox": NodeComboBox, "ctkCollapsibleButton": CollapsibleButton}
@@ -228,7 +231,13 @@ def install():
     slicer.app.topLevelWidgets = qt.QApplication.topLevelWidgets
     widgets = {"SegmentEditor": SimpleNamespace(editor=SegmentEditor())}
     slicer.util.getModuleWidget = widgets.__getitem__
-    slicer.util.selectModule = lambda module: calls.append(("selectModule", module))
+
+    def select_module(module):
+        calls.append(("selectModule", module))
+        if module == "ConformalSeg":
+            widgets[module].enter()
+
+    slicer.util.selectModule = select_module
     return widgets
 
 
@@ -238,6 +247,13 @@ def open_module(widgets):
 
     slicer.modules.conformalseg = SimpleNamespace(path=ConformalSeg.__file__)
     ConformalSeg.ConformalSeg(slicer.modules.conformalseg).setup()
+    return open_widget(widgets)
+
+
+def open_widget(widgets):
+    """As Slicer does at first, and again at each Reload."""
+    import ConformalSeg
+
     parent = qt.QWidget()
     qt.QVBoxLayout(parent)
     widget = widgets["ConformalSeg"] = ConformalSeg.ConformalSegWidget(parent)

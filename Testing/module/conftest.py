@@ -25,6 +25,7 @@ def widget(application, monkeypatch):
     widget.enter()
     for confidence in (89, 90):
         widget.ui.confidenceSlider.value, widget.ui.leniencySlider.value = confidence, 8
+    widget.ui.readerEdit.text = ""
     stand_ins.calls.clear()
     yield widget
     runtime.spin()

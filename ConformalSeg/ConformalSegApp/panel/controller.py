@@ -1,7 +1,8 @@
 """The panel: its sections, the scan that it is about, and Apply."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -10,22 +11,28 @@ from slicer.i18n import tr as _
 
 from ConformalSegApp.logic import Logic
 from ConformalSegApp.panel import dialogs
+from ConformalSegApp.panel.comparing import Comparing
+from ConformalSegApp.panel.correcting import Correcting
 from ConformalSegApp.panel.drafting import Drafting
 from ConformalSegApp.panel.frames import Frames
 from ConformalSegApp.panel.inputs import Inputs
 from ConformalSegApp.panel.patient import Patient
+from ConformalSegApp.panel.questions import Questions
 from ConformalSegApp.panel.result_view import ResultView
-from ConformalSegApp.panel.saving import Saving
 from ConformalSegApp.panel.section import CAUTION, REFUSED, Section, say
+from ConformalSegApp.panel.signing import Signing
 from ConformalSegApp.panel.site_section import SiteSection
+from ConformalSegApp.panel.slice_grid import SliceGrid
 from ConformalSegApp.panel.sliders import Sliders
 from ConformalSegApp.panel.training import Training
 from ConformalSegApp.panel.view_controls import ViewControls
+from ConformalSegApp.panel.worklist import WorklistSection
 from ConformalSegApp.runtime import models, requirements
 from ConformalSegApp.runtime.worker import WorkerError
 from ConformalSegApp.scene.reading import SCAN_CHANGED, Reading
 from ConformalSegApp.scene.readings import readings
 from ConformalSegApp.scene.scans import OUTPUT, offer_play_controls
+from ConformalSegLib.basics.progress import Progress
 from ConformalSegLib.errors import Cancelled, InputError
 
 FORMS = Path(__file__).parents[2] / "Resources" / "UI"
@@ -39,6 +46,8 @@ class Panel:
         self._taken: Reading | None = None  # the result that the controls were last set from
         self.inputs, self.sliders, self.frames = Inputs(self), Sliders(self), Frames(self)
         self.view, self.training = ResultView(self), Training(self)
+        self.slices, self.correcting, self.signing = SliceGrid(self), Correcting(self), Signing(self)
+        self.comparing, self.worklist = Comparing(self), WorklistSection(self)
         self.sections: list[Section] = [
             self.inputs,
             self.sliders,
@@ -46,7 +55,12 @@ class Panel:
             self.view,
             Patient(self),
             ViewControls(self),
-            Saving(self),
+            self.slices,
+            self.correcting,
+            self.signing,
+            Questions(self),
+            self.comparing,
+            self.worklist,
             SiteSection(self),
             Drafting(self),
             self.training,
@@ -60,14 +74,21 @@ class Panel:
     def reading(self) -> Reading | None:
         return None if self._running else readings().of(self.inputs.volume)
 
-    def add_form(self, name: str, before: Any) -> Any:
-        """Load a section's own form from Resources/UI, above a widget of the panel. Its widgets join `ui`."""
-        form, layout = slicer.util.loadUI(str(FORMS / name)), before.parent().layout()
-        layout.insertWidget(layout.indexOf(before), form)
+    def load_form(self, name: str) -> Any:
+        """A section's own form, from Resources/UI. Its widgets join `ui`."""
+        form = slicer.util.loadUI(str(FORMS / name))
         vars(self.ui).update(vars(slicer.util.childWidgetVariables(form)))
         return form
 
+    def add_form(self, name: str, before: Any) -> Any:
+        """The same, put above a widget of the panel."""
+        form, layout = self.load_form(name), before.parent().layout()
+        layout.insertWidget(layout.indexOf(before), form)
+        return form
+
     def enter(self) -> None:
+        for section in self.sections:
+            self.guarded(section.enter)
         self.guarded(self.model_chosen)
         needs_torch = self.ui.externalSelector.isHidden() and self.ui.draftingForm.isHidden()
         if (missing := requirements.missing()) and needs_torch:
@@ -130,7 +151,7 @@ class Panel:
 
     def refresh(self) -> None:
         ui, reading = self.ui, self.reading
-        for part in (ui.inputPane, ui.boundsGroup, ui.optionsGroup, ui.siteGroup):
+        for part in (ui.inputPane, ui.worklistPane, ui.boundsGroup, ui.optionsGroup, ui.siteGroup):
             part.enabled = not self._running
         ui.applyButton.enabled = not self._running and self.inputs.volume is not None
         ui.progressBar.visible = ui.cancelButton.visible = self._running
@@ -142,23 +163,32 @@ class Panel:
             section.show(None if withheld else reading)
 
     def apply(self) -> None:
-        ui, model = self.ui, self.inputs.model
-        frames: dict[str, Any] = self.frames.options(self.reading)
-        self._running = True
-        self.report(status=_("Segmenting..."))
-        ui.progressBar.setRange(0, 0)
-        readings().show_only(None)
-        try:
+        model, frames = self.inputs.model, self.frames.options(self.reading)
+        with self.working(_("Segmenting...")) as progress:
+            readings().show_only(None)
             self.choose(dialogs.choosing_a_stack(lambda series: self.logic.readable(self.inputs.volume, series)))
             try:
                 self.sliders.offer(models.load(model).require_calibration(), self.inputs.phases)
             except InputError:
                 readings().remove(self.inputs.volume)
                 raise
-            options = self.inputs.options() | self.sliders.options() | frames
-            self.logic.run(self.inputs.volume, model, progress=self._progress, **options)
+            options = self.inputs.options() | self.sliders.options()
+            options.update(frames)
+            reading = self.logic.run(self.inputs.volume, model, progress=progress, **options)
+            self.choose(reading.source)
+            self.ui.boundsGroup.collapsed = len(reading.result.masks) > 1  # a pair's table and slices need the room
+        self.inputs.show_sources(reading)
+
+    @contextmanager
+    def working(self, status: str) -> Iterator[Progress]:
+        """The controls wait meanwhile, but for Cancel."""
+        self._running = True
+        self.report(status=status)
+        self.ui.progressBar.setRange(0, 0)
+        self.refresh()
+        try:
+            yield self._progress
             self.report()
-            ui.boundsGroup.collapsed = False
         finally:
             self._running = False
             self._chosen_id = self.inputs.volume.GetID() if self.inputs.volume else ""
@@ -175,7 +205,7 @@ class Panel:
         if not reading.is_current():
             return _(SCAN_CHANGED)
         if reading.shows_edits:
-            return _("The masks on view are yours. They have no guarantee, so the intervals are hidden.")
+            return _("An edited mask that is not counted is on view, so the measurements are hidden.")
         if not readings().is_on_view(reading):
             return _("Another image is on view, so this scan's result is hidden.")
         return ""

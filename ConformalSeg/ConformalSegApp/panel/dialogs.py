@@ -1,6 +1,6 @@
 """The questions that the panel asks in a dialog. A path is empty if the user cancels."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import qt
@@ -16,8 +16,8 @@ def file_to_open(title: str, pattern: str = "*") -> str:
     return qt.QFileDialog.getOpenFileName(slicer.util.mainWindow(), title, "", pattern)
 
 
-def folder(title: str) -> str:
-    return qt.QFileDialog.getExistingDirectory(slicer.util.mainWindow(), title)
+def folder(title: str, start: str = "") -> str:
+    return qt.QFileDialog.getExistingDirectory(slicer.util.mainWindow(), title, start)
 
 
 def file_to_save(title: str, name: str, pattern: str) -> str:
@@ -29,13 +29,18 @@ def choosing_a_stack(read: Callable[[int | None], Any]) -> Any:
     try:
         return read(None)
     except SeveralStacks as several:
-        choices = [f"{number}: {choice}" for number, choice in enumerate(several.choices, 1)]
-        dialog = qt.QInputDialog(slicer.util.mainWindow())
-        dialog.setLabelText(_("This study holds several stacks. Choose one:"))
-        dialog.setComboBoxItems(choices)
-        if not dialog.exec_():
-            raise Cancelled from None
-        return read(choices.index(dialog.textValue()) + 1)
+        return read(1 + choice(_("This study holds several stacks. Choose one:"), several.choices))
+
+
+def choice(question: str, choices: Sequence[str]) -> int:
+    """The place of the one that the user chooses."""
+    numbered = [f"{number}: {text}" for number, text in enumerate(choices, 1)]
+    dialog = qt.QInputDialog(slicer.util.mainWindow())
+    dialog.setLabelText(question)
+    dialog.setComboBoxItems(numbered)
+    if not dialog.exec_():
+        raise Cancelled
+    return numbered.index(dialog.textValue())
 
 
 def normal_range() -> NormalRange | None:

@@ -25,7 +25,7 @@ class Drafting(Section):
     def __init__(self, panel: Panel) -> None:
         super().__init__(panel)
         ui = self.ui
-        self._form = panel.add_form("Drafting.ui", before=ui.applyButton)
+        self._form = panel.add_form("Drafting.ui", before=ui.worklistPane)
         self._form.hide()
         self._volume: Any = None
         self._drafted: object = None  # the clicks of the last draft that was tried

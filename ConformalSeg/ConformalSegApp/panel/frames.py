@@ -1,4 +1,4 @@
-"""A cine's two frames: showing, changing and confirming them, and playing the cine."""
+"""A cine's two frames: showing and changing them, playing the cine, and confirming the frames and the slices."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ class Frames(Section):
             self.on(box, "valueChanged(int)", functools.partial(self._frame_typed, place))
             self.on_click(button, self.with_reading(operator.methodcaller("show_volume", place)))
         self.on_click(ui.playButton, self.with_reading(lambda reading: reading.play(not reading.is_playing)))
-        self.on_click(ui.confirmButton, self.with_reading(Reading.confirm_frames))
+        self.on_click(ui.confirmButton, self.with_reading(self._confirm))
 
     def options(self, earlier: Reading | None) -> dict[str, int]:
         """For `Logic.run`: the frames that the user has chosen, now or for the earlier result."""
@@ -62,23 +62,41 @@ class Frames(Section):
         self._show_numbers(reading, force=True)
 
     def show(self, reading: Reading | None) -> None:
-        ui = self.ui
-        ui.cinePane.visible = reading is not None and len(reading.result.masks) > 1
         if reading is None:
             return
-        cycle, anatomy, texts = reading.result.cycle, reading.result.model.anatomy, []
-        for widget in (*self._boxes, ui.confirmButton, ui.playButton):
+        ui, result = self.ui, reading.result
+        cycle, anatomy, is_pair = result.cycle, result.model.anatomy, len(result.masks) > 1
+        ui.cinePane.visible = is_pair or bool(result.chambers)
+        for widget in (*self._boxes, ui.playButton):
             widget.visible = cycle is not None
-        for button, phase in zip(self._buttons, anatomy.phases, strict=False):
-            button.text = _("Show {phase}").format(phase=phase)
-        with silently(ui.playButton):
-            ui.playButton.checked = reading.is_playing
+        for place, button in enumerate(self._buttons):
+            button.visible = is_pair
+            if is_pair:
+                button.text, button.checked = anatomy.phases[place], reading.frame.place == place
+                button.toolTip = _("Show {phase}").format(phase=_(anatomy.phase_titles[place]).lower())
+        ui.playButton.checked = reading.is_playing
         self._show_numbers(reading)
-        if cycle and not cycle.confirmed:
-            texts.append(_("The model chose {phases}. Look at both, change a frame if it is wrong, and confirm."))
-        if reading.frame.masks is None:
-            texts.append(_("The frame on view has an estimate only: bounds exist at {phases}."))
-        say(ui.framesLabel, " ".join(texts).format(phases=anatomy.pair_title))
+        self._show_confirmation(reading)
+        between = _("The frame on view has an estimate only: bounds exist at {phases}.")
+        say(ui.framesLabel, "" if reading.frame.masks else between.format(phases=anatomy.pair_title))
+
+    def _show_confirmation(self, reading: Reading) -> None:
+        button, cycle, chambers = self.ui.confirmButton, reading.result.cycle, reading.result.chambers
+        button.visible = bool(cycle or chambers)
+        button.checked = (not cycle or cycle.confirmed) and (not chambers or reading.review.extent_confirmed)
+        if cycle and chambers:
+            text = _("Confirm frames and slices")
+        else:
+            text = _("Confirm the frames") if cycle else _("Confirm the slices")
+        button.text = _("Confirmed") if button.checked else text
+        button.toolTip = (
+            _("Say that each chamber lies in just these slices. That narrows the intervals.") if chambers else ""
+        )
+
+    def _confirm(self, reading: Reading) -> None:
+        confirmed = bool(reading.result.chambers) and not reading.review.extent_confirmed
+        reading.confirm_frames()
+        reading.amend(lambda review: review.confirming(confirmed))
 
     def close(self) -> None:
         self._timer.stop()

@@ -13,6 +13,7 @@ from ConformalSegApp.runtime import models
 from ConformalSegApp.scene.reading import Reading
 from ConformalSegApp.scene.scans import SUGGESTED_MODEL, browser_of
 from ConformalSegLib.anatomy.plain import PLAIN
+from ConformalSegLib.inference.cine import frame_option
 from ConformalSegLib.model import Model
 
 if TYPE_CHECKING:
@@ -25,12 +26,13 @@ class Inputs(Section):
     def __init__(self, panel: Panel) -> None:
         super().__init__(panel)
         ui = self.ui
-        self._anatomy = PLAIN
-        self._selectors = ui.volumeSelector, ui.secondVolumeSelector, ui.externalSelector
+        self._anatomy, self._is_external = PLAIN, False
+        self._selectors = ui.volumeSelector, ui.secondVolumeSelector, ui.externalSelector, ui.secondExternalSelector
         for selector in self._selectors:
             selector.setMRMLScene(slicer.mrmlScene)
         self.list_models()
         self.on(ui.volumeSelector, "currentNodeIDChanged(QString)", panel.volume_chosen)
+        self.on(ui.secondVolumeSelector, "currentNodeIDChanged(QString)", self._offer_segmentations)
         self.on(ui.modelBox, "currentIndexChanged(int)", panel.model_chosen)
         self.on(ui.deviceBox, "currentIndexChanged(int)", panel.model_chosen)
         self.on(ui.phaseBox, "currentIndexChanged(int)", self.with_reading(self._state_phase))
@@ -68,12 +70,22 @@ class Inputs(Section):
     def options(self) -> dict[str, Any]:
         """For `Logic.run`."""
         ui, is_pair = self.ui, len(self.phases) > 1
-        return {
+        options = {
             "phase": None if is_pair else self.phase,
             "es_volume": ui.secondVolumeSelector.currentNode() if is_pair else None,
-            "segmentation": None if ui.externalSelector.isHidden() else ui.externalSelector.currentNode(),
             "device": self.device,
         }
+        if self._is_external:
+            options["segmentation"] = ui.externalSelector.currentNode()
+            options["es_segmentation"] = ui.secondExternalSelector.currentNode() if is_pair else None
+        if self._is_external and browser_of(self.volume):
+            boxes = ui.externalFrameBox, ui.secondExternalFrameBox
+            options |= {frame_option(phase): box.value for phase, box in zip(self._anatomy.phases, boxes, strict=False)}
+        return options
+
+    def show_sources(self, reading: Reading | None) -> None:
+        partner = reading.sources[1] if reading and len(reading.sources) > 1 else None
+        self.ui.secondVolumeSelector.setCurrentNodeID(partner.GetID() if partner else "")
 
     def list_models(self, chosen: str | None = None) -> None:
         box, loadable = self.ui.modelBox, models.loadable_models()
@@ -86,24 +98,28 @@ class Inputs(Section):
 
     def scan_chosen(self, volume: Any, reading: Reading | None) -> None:
         ui = self.ui
-        partner = reading.sources[1] if reading and len(reading.sources) > 1 else None
         suggested = models.name_of(reading.stored.model) if reading else volume and volume.GetAttribute(SUGGESTED_MODEL)
         with silently(ui.phaseBox, ui.modelBox):
             ui.phaseBox.currentIndex = 0
             if (index := ui.modelBox.findData(suggested)) >= 0:
                 ui.modelBox.currentIndex = index
-        ui.secondVolumeSelector.setCurrentNodeID(partner.GetID() if partner else "")
-        ui.externalSelector.setCurrentNodeID("")
+        self.show_sources(reading)
+        for selector in (ui.externalSelector, ui.secondExternalSelector):
+            selector.setCurrentNodeID("")
 
     def model_chosen(self, model: Model) -> None:
         """Only an anatomy with phases has a Phase box and a second volume."""
         ui, anatomy = self.ui, model.description.anatomy
-        ui.externalTitle.visible = ui.externalSelector.visible = bool(model.description.external_kind)
+        is_new, self._anatomy, self._is_external = (
+            anatomy is not self._anatomy,
+            anatomy,
+            bool(model.description.external_kind),
+        )
+        self._offer_segmentations()
         for widget in (ui.phaseTitle, ui.phaseBox, ui.secondVolumeTitle, ui.secondVolumeSelector):
             widget.visible = bool(anatomy.phases)
-        if anatomy is self._anatomy:
+        if not is_new:
             return
-        self._anatomy = anatomy
         with silently(ui.phaseBox):
             ui.phaseBox.clear()
             ui.phaseBox.addItem(_("Not stated"), "")
@@ -122,6 +138,18 @@ class Inputs(Section):
     def close(self) -> None:
         for selector in self._selectors:
             selector.setMRMLScene(None)
+
+    def _offer_segmentations(self) -> None:
+        """Another tool's: one for each volume, or for two frames of a cine."""
+        ui, phases = self.ui, self.phases
+        has_two = self._is_external and len(phases) > 1
+        ui.externalTitle.visible = ui.externalSelector.visible = self._is_external
+        ui.secondExternalTitle.visible = ui.secondExternalSelector.visible = has_two
+        ui.externalFrameBox.visible = ui.secondExternalFrameBox.visible = has_two and bool(browser_of(self.volume))
+        titles = (
+            [_("{phase} segmentation:").format(phase=phase) for phase in phases] if has_two else [_("Segmentation:")]
+        )
+        ui.externalTitle.text, ui.secondExternalTitle.text = titles[0], titles[-1]
 
     def _state_phase(self, reading: Reading) -> None:
         try:

@@ -49,6 +49,9 @@ class Section:
     def model_chosen(self, model: Model) -> None:
         """The model box shows another model."""
 
+    def enter(self) -> None:
+        """The user has come to the module, or back to it."""
+
     def show(self, reading: Reading | None) -> None:
         """Display this result, or none. It is called at every change, and so at every frame of a cine that plays."""
 
@@ -86,3 +89,14 @@ def offer(box: Any, texts: Sequence[str]) -> None:
         with silently(box):
             box.clear()
             box.addItems(list(texts))
+
+
+def clear(grid: Any) -> None:
+    """Empty a grid layout. A button may be in the midst of its own click, so it is deleted later."""
+    while grid.count():
+        widget = grid.itemAt(0).widget()
+        grid.removeWidget(widget)
+        widget.hide()
+        widget.deleteLater()
+    for column in range(grid.columnCount()):
+        grid.setColumnStretch(column, 0)

@@ -15,7 +15,6 @@ from ConformalSegApp.scene.owned import hierarchy, item_of
 from ConformalSegLib.io.alignment import placed
 from ConformalSegLib.scan import Scan
 
-INSTANCES = "ConformalSeg.InstanceUIDs"  # of a scan that was read here: the images that the user had chosen
 STACK = "ConformalSeg.Stack"  # the reference from Slicer's node to the one that was read here
 
 
@@ -24,7 +23,7 @@ def readable_volume(volume: Any, series: int | None = None) -> Any:
     if known := stack_of(volume):
         return known
     uids = instance_uids(volume)
-    if scans.holder_of(volume).GetAttribute(INSTANCES) or not (files := files_of(uids)):
+    if scans.holder_of(volume).GetAttribute(scans.DICOM_INSTANCES) or not (files := files_of(uids)):
         return volume
     typed = {name: value for name, value in scans.facts_of(volume).items() if name in scans.TYPED_FACTS}
     scan = read_stack(files, series).with_body(**dict.fromkeys(scans.TYPED_FACTS) | typed)
@@ -37,7 +36,7 @@ def readable_volume(volume: Any, series: int | None = None) -> Any:
         hierarchy().SetItemParent(item_of(stack), hierarchy().GetItemParent(item_of(volume)))
         if (parent := volume.GetParentTransformNode()) and parent.IsTransformToWorldLinear():
             stack.SetAndObserveTransformNodeID(parent.GetID())
-    scans.holder_of(stack).SetAttribute(INSTANCES, " ".join(uids))
+    scans.holder_of(stack).SetAttribute(scans.DICOM_INSTANCES, " ".join(uids))
     return stack
 
 
@@ -48,7 +47,9 @@ def stack_of(volume: Any) -> Any:
 
 def source_files(volume: Any) -> list[str]:
     """The files that the user had chosen for this node, if the database has them."""
-    return files_of((scans.holder_of(volume).GetAttribute(INSTANCES) or "").split() or instance_uids(volume))
+    return files_of(
+        (scans.holder_of(volume).GetAttribute(scans.DICOM_INSTANCES) or "").split() or instance_uids(volume)
+    )
 
 
 def instance_uids(node: Any) -> list[str]:

@@ -1,10 +1,10 @@
-"""A reading as DICOM, tied to the files that its scan came from."""
+"""A reading as files, tied to the DICOM files that its scan came from."""
 
 import contextlib
 import functools
 import itertools
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,13 +12,14 @@ from slicer.i18n import tr as _
 
 from ConformalSegApp.scene import dicom_database
 from ConformalSegApp.scene.reading import Reading
-from ConformalSegApp.scene.scans import dicom_folder
+from ConformalSegApp.scene.regrid import moved, regridded
+from ConformalSegApp.scene.scans import TYPED_FACTS, dicom_folder
 from ConformalSegLib.errors import InputError, SeveralStacks
-from ConformalSegLib.io.alignment import placed
 from ConformalSegLib.io.results import write_result
 from ConformalSegLib.io.scans import read_scan
-from ConformalSegLib.prediction import CinePrediction, Prediction
-from ConformalSegLib.scan import Grid, Scan
+from ConformalSegLib.result import Result
+from ConformalSegLib.reviewing.corrections import reviewed
+from ConformalSegLib.scan import Scan
 
 
 def knows_files(reading: Reading) -> bool:
@@ -26,31 +27,54 @@ def knows_files(reading: Reading) -> bool:
 
 
 def export_dicom(reading: Reading, out: str | os.PathLike[str], source: str | os.PathLike[str] | None) -> None:
+    scans = _dicom_scans(reading, source)
+    write_result(result_on(reading, scans), out, *scans, dicom=True)
+
+
+def save(reading: Reading, out: str | os.PathLike[str], with_identity: bool) -> None:
+    scans = _dicom_scans(reading, None) if with_identity and knows_files(reading) else reading.stored.scans
+    reading.require_current()
+    result = reading.result if scans is reading.stored.scans else result_on(reading, scans)
+    write_result(result, out, *scans, identity=with_identity)
+
+
+def identity(reading: Reading) -> dict[str, str]:
+    """The patient, the study and the scanner, as a report prints them."""
+    from ConformalSegLib.io.dicom.identity import identity_of
+
+    scan = reading.stored.scans[0]
+    files = _dicom_scans(reading, None)[0].dicom_files if knows_files(reading) else ()
+    return identity_of(replace(scan, dicom_files=files))
+
+
+def result_on(reading: Reading, scans: Sequence[Scan]) -> Result:
+    """The result with its review, on the grids of the scans as their files have them."""
+    stored = reading.stored
+    if not np.isclose(stored.grid.voxel_ml, stored.scans[0].grid.voxel_ml, rtol=1e-4):
+        raise InputError(_("This scan was measured under a transform that scales it, unlike its files."))
+    own, grids = [stored.grid] * len(scans), [scan.grid for scan in scans]
+    prediction, review = regridded(stored.prediction, reading.review, own, grids)
+    return reviewed(reading.controls.bounds(stored.model, prediction), review)
+
+
+def _dicom_scans(reading: Reading, source: str | os.PathLike[str] | None) -> list[Scan]:
     """Only files with the very voxels that were measured are referred to, so no other patient can get the result."""
     reading.require_current()
     stored, readers = reading.stored, _readers(reading, source)
     if not readers:
         raise InputError(_("Give the DICOM folder that this scan came from."))
-    if not np.isclose(stored.grid.voxel_ml, stored.scans[0].grid.voxel_ml, rtol=1e-4):
-        raise InputError(_("This scan was measured under a transform that scales it, unlike its DICOM files."))
     scans = []
     for measured, frames in zip(stored.scans, itertools.tee(_frames(readers), len(stored.scans)), strict=True):
         same = (
             each
             for each in frames
-            if np.array_equal(_moved(measured.voxels.astype(np.float32), stored.grid, each.grid), each.voxels)
+            if np.array_equal(moved(measured.voxels.astype(np.float32), stored.grid, each.grid), each.voxels)
         )
         if (scan := next(same, None)) is None:
             text = _("{source} does not hold this scan. Choose the DICOM folder that it came from.")
             raise InputError(text.format(source=source or _("Its DICOM study")))
-        scans.append(scan)
-
-    volumes = [_on(scan.grid, each, stored.grid) for scan, each in zip(scans, stored.prediction.volumes, strict=True)]
-    prediction: Prediction | CinePrediction = volumes[0]
-    if isinstance(stored.prediction, CinePrediction):
-        cycle = stored.cycle and replace(stored.cycle, classes=_moved(stored.cycle.classes, stored.grid, scans[0].grid))
-        prediction = replace(stored.prediction, volumes=tuple(volumes), cycle=cycle)
-    write_result(reading.controls.bounds(stored.model, prediction), out, *scans, dicom=True)
+        scans.append(replace(scan, **{name: getattr(measured, name) for name in TYPED_FACTS}))
+    return scans
 
 
 def _readers(reading: Reading, source: str | os.PathLike[str] | None) -> list[Callable[[int | None], Scan]]:
@@ -80,15 +104,3 @@ def _stacks(read: Callable[[int | None], Scan]) -> Iterator[Scan]:
         for number in range(1, len(several.choices) + 1):
             with contextlib.suppress(InputError):
                 yield read(number)
-
-
-def _moved(array: np.ndarray, own: Grid, grid: Grid) -> np.ndarray:
-    """A volume, or several, in the other grid's axis order; empty if the grids differ."""
-    if array.ndim > 3:
-        return np.array([_moved(each, own, grid) for each in array])
-    return np.empty(0) if (moved := placed(array, own, grid)) is None else moved
-
-
-def _on(grid: Grid, prediction: Prediction, own: Grid) -> Prediction:
-    arrays = (_moved(each, own, grid) for each in (prediction.classes, prediction.log_odds, prediction.uncertainty))
-    return Prediction.assemble(prediction.summary(), grid, *arrays)

@@ -1,7 +1,7 @@
 """The masks as label maps and as one segmentation, and the watch for a user's edits to them."""
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -11,31 +11,42 @@ import slicer
 import vtk
 from slicer.i18n import tr as _
 
-from ConformalSegApp.scene import style
-from ConformalSegApp.scene.arrays import fill, grid_of, grid_of_image, set_voxels, to_ras, voxels_of
+from ConformalSegApp.scene import segments, style
+from ConformalSegApp.scene.arrays import grid_of, set_voxels, voxels_of
 from ConformalSegApp.scene.outlines import smooth_surface
-from ConformalSegApp.scene.owned import SOURCE, OwnedNodes
-from ConformalSegApp.scene.segments import FROM_ESTIMATE, LABELMAP, SURFACE
+from ConformalSegApp.scene.owned import OwnedNodes
+from ConformalSegApp.scene.segments import ESTIMATE, LABELMAP, READERS, SURFACE
 from ConformalSegLib.description import Description
 from ConformalSegLib.io.alignment import placed
 from ConformalSegLib.result import Masks, Result
 from ConformalSegLib.scan import Grid
 
-SEGMENTATION, ESTIMATE = "segmentation", "estimate"
+SEGMENTATION = "segmentation"
 EDITS = "ConformalSeg.Edits"  # the record's references to what the user has taken over
 
 
 @dataclass(frozen=True, eq=False)
 class Frame:
-    """What is on view. A cine's frames other than its two phases have no `masks`."""
+    """What is on view. A cine's frames other than its two phases have only `classes`, the estimate."""
 
     classes: np.ndarray
-    masks: Masks | None
+    place: int | None = None  # in the result
+    masks: Masks | None = None
+    readers: np.ndarray | None = None  # the reader's classes, if they are not the estimate
 
 
 class MaskNodes:
-    def __init__(self, nodes: OwnedNodes, model: Description, grid: Grid, on_edit: Callable[[], None]) -> None:
-        self._nodes, self._model, self._grid, self._on_edit = nodes, model, grid, on_edit
+    def __init__(
+        self,
+        nodes: OwnedNodes,
+        model: Description,
+        grid: Grid,
+        on_edit: Callable[[], None],
+        on_correction: Callable[[int, Any], None],
+    ) -> None:
+        """`on_correction` gets the place and the segmentation when the user has redrawn a phase's outline in it."""
+        self._nodes, self._model, self._grid = nodes, model, grid
+        self._on_edit, self._on_correction = on_edit, on_correction
         self._drawn: Frame | None = None
         self._arrays: dict[str, np.ndarray] = {}  # by segment ID
         self._surfaces: dict[str, Any] = {}
@@ -67,8 +78,8 @@ class MaskNodes:
         for role in (SEGMENTATION, *self._label_maps(frame)):
             self._nodes.remove(role)
 
-    def draw(self, frame: Frame, result: Result) -> bool:
-        """Says whether the masks are on view. Those drawn anew, in place of edited ones, are not."""
+    def draw(self, frame: Frame, result: Result) -> None:
+        """Masks that are drawn anew, in place of edited ones, are not on view."""
         self.release_edits()
         visible = self.is_shown
         before, same_estimate = self._arrays, self._drawn is not None and self._drawn.classes is frame.classes
@@ -87,17 +98,6 @@ class MaskNodes:
                     )
         self._drawn = frame
         self.segmentation.SetDisplayVisibility(visible)
-        return visible
-
-    def copy_for_editing(self) -> Any:
-        """A segmentation of the estimate that is the user's from the start."""
-        node = self._nodes.ensure("copy", "vtkMRMLSegmentationNode", "", self._set_up_geometry)
-        for index, name in enumerate(self._model.structure_names):
-            segment = self._add_segment(node, name, name, name)
-            fill(segment.GetRepresentation(LABELMAP), self._arrays[f"{name}_{ESTIMATE}"])
-            segment.SetColor(style.structure_colour(index))
-        node.SetName(self._nodes.name(_("copy")))
-        return self._give_away("copy")
 
     def edits(self) -> list[Any]:
         record = self._nodes.record
@@ -106,7 +106,7 @@ class MaskNodes:
         )
         return [node for node in references if node]
 
-    def remember(self, edits: list[Any]) -> None:
+    def remember(self, edits: Sequence[Any]) -> None:
         """Note nodes of the user's that must not be on view beside this result's guarantee."""
         for node in edits:
             if node not in self.edits():
@@ -114,49 +114,77 @@ class MaskNodes:
             self._observers.addObserver(node, node.DisplayModifiedEvent, lambda *_arguments: self._on_edit())
 
     def release_edits(self) -> None:
-        """Hand the user each node whose voxels are no longer the model's."""
+        """Let go of each node whose voxels are no longer those that were drawn."""
         touched, self._touched = self._touched, set()
         for role in [role for role in touched if self._nodes.get(role) and self._differs(role)]:
-            self._give_away(role)
+            if role == SEGMENTATION and self._is_corrected():
+                self._pass_on_correction()
+            else:
+                self._give_away(role)
 
-    def _give_away(self, role: str) -> Any:
+    def _final_keys(self) -> list[str]:
+        """Of the segments that the numbers count."""
+        assert self._drawn is not None
+        kind = ESTIMATE if self._drawn.readers is None else READERS
+        return [f"{name}_{kind}" for name in self._model.structure_names]
+
+    def _is_corrected(self) -> bool:
+        """Painting one segment erases the others there. So where another has grown, it is that one that was edited."""
+        segmentation, final = self.segmentation.GetSegmentation(), self._final_keys()
+        assert self._drawn is not None
+        if self._drawn.place is None or set(segmentation.GetSegmentIDs()) != self._arrays.keys():
+            return False
+        now = {key: segments.voxels_on(self._grid, segmentation.GetSegment(key)) for key in self._arrays}
+        grown = [key for key, voxels in now.items() if voxels is None or (voxels > self._arrays[key]).any()]
+        changed = [key for key in final if not np.array_equal(now[key], self._arrays[key])]  # type: ignore[arg-type]
+        return bool(changed) and set(grown) <= set(final)
+
+    def _pass_on_correction(self) -> None:
+        assert self._drawn is not None and self._drawn.place is not None
+        node = self._let_go(SEGMENTATION)
+        for key in self._arrays.keys() - self._final_keys():
+            node.GetSegmentation().RemoveSegment(key)
+        self._on_correction(self._drawn.place, node)
+
+    def _let_go(self, role: str) -> Any:
         node = self._nodes.give_away(role)
-        node.SetName(slicer.mrmlScene.GenerateUniqueName(style.edited_name(node.GetName())))
         if role == SEGMENTATION:
             node.GetDisplayNode().SetPreferredDisplayRepresentationName2D(LABELMAP)
             node.RemoveClosedSurfaceRepresentation()
+        return node
+
+    def _give_away(self, role: str) -> None:
+        node = self._let_go(role)
+        node.SetName(slicer.mrmlScene.GenerateUniqueName(style.edited_name(node.GetName())))
+        if role == SEGMENTATION:
             for segment in map(node.GetSegmentation().GetSegment, node.GetSegmentation().GetSegmentIDs()):
                 segment.SetName(style.edited_name(segment.GetName()))
         elif node.IsA("vtkMRMLLabelMapVolumeNode") and node.GetDisplayNode():
             node.GetDisplayNode().SetAndObserveColorNodeID("vtkMRMLColorTableNodeLabels")
         self.remember([node])
-        return node
 
     def _segments(self, frame: Frame, known: dict[str, np.ndarray] | None = None) -> dict[str, np.ndarray]:
+        """Those that are counted come first, as the Segment Editor selects the first."""
         arrays: dict[str, np.ndarray] = {}
-        for number, name in enumerate(self._model.structure_names, 1):
-            if frame.masks and frame.masks.lower:
-                arrays |= {f"{name}_upper": frame.masks.upper[name], f"{name}_lower": frame.masks.lower[name]}
+        numbered = list(enumerate(self._model.structure_names, 1))
+        if frame.readers is not None:
+            arrays |= {f"{name}_{READERS}": frame.readers == number for number, name in numbered}
+        for number, name in numbered:
             key = f"{name}_{ESTIMATE}"
             arrays[key] = known[key] if known else frame.classes == number
-        return arrays
+        return arrays | _bounds(frame)
 
     def _label_maps(self, frame: Frame) -> dict[str, np.ndarray]:
         """Upper masks overlap, so each bound has a map of its own."""
-        sides = {"lower": frame.masks.lower, "upper": frame.masks.upper} if frame.masks else {}
-        bounds = {f"{name}_{side}": mask for side, masks in sides.items() for name, mask in masks.items()}
-        return {ESTIMATE: self._model.labels_of(frame.classes), **bounds}
+        return {ESTIMATE: self._model.labels_of(frame.classes), **_bounds(frame)}
 
     def _draw_segments(self, before: dict[str, np.ndarray], result: Result) -> None:
-        suffix = _("masks") if result.applicable else _("estimate, NOT APPLICABLE")
+        suffix = _("masks") if result.applicable else style.mask_name("", ESTIMATE, result)
         node = self._nodes.ensure(SEGMENTATION, "vtkMRMLSegmentationNode", suffix, self._set_up_segmentation)
         segmentation = node.GetSegmentation()
-        self._surfaces = {
-            key: self._surfaces[key]
-            if before.get(key) is voxels and key in self._surfaces
-            else smooth_surface(voxels, self._grid)
-            for key, voxels in self._arrays.items()
-        }
+        unchanged = {key for key, voxels in self._arrays.items() if before.get(key) is voxels}
+        kept = {key: surface for key, surface in self._surfaces.items() if key in unchanged}
+        self._surfaces = {key: kept.get(key) or smooth_surface(mask, self._grid) for key, mask in self._arrays.items()}
         with slicer.util.NodeModify(node):
             segmentation.RemoveRepresentation(SURFACE)  # or Slicer would convert each new segment in its own way
             present = set(segmentation.GetSegmentIDs())
@@ -165,41 +193,19 @@ class MaskNodes:
             for key, voxels in self._arrays.items():
                 name, _separator, kind = key.rpartition("_")
                 if key not in present:
-                    self._add_segment(node, key, style.mask_name(name, kind, result), name)
-                elif before.get(key) is voxels:
-                    continue
-                segmentation.SeparateSegmentLabelmap(key)  # saving a scene merges segments into shared layers
-                segment = segmentation.GetSegment(key)
-                segment.SetLabelValue(1)
-                image = segment.GetRepresentation(LABELMAP)
-                image.SetImageToWorldMatrix(to_ras(self._grid))
-                fill(image, voxels)
+                    title = style.mask_name(name, kind, result)
+                    segments.add(node, key, self._grid, title, style.terminology(self._model, name))
+                if key not in present or key not in unchanged:
+                    segments.set_voxels(node, key, voxels, self._grid)
+            segmentation.ReorderSegments(list(self._arrays))
             for key, surface in self._surfaces.items():
                 segmentation.GetSegment(key).AddRepresentation(SURFACE, surface)
         node.GetDisplayNode().Modified()  # the views do not notice that a representation was filled in place
 
-    def _add_segment(self, node: Any, key: str, title: str, structure: str) -> Any:
-        image = slicer.vtkOrientedImageData()
-        image.SetImageToWorldMatrix(to_ras(self._grid))
-        segment = slicer.vtkSegment()
-        segment.SetName(title)
-        segment.SetTerminology(style.terminology(self._model, structure))
-        segment.SetTag(FROM_ESTIMATE, "1")
-        segment.AddRepresentation(LABELMAP, image)
-        node.GetSegmentation().AddSegment(segment, key)
-        return segment
-
-    def _set_up_geometry(self, node: Any) -> None:
-        node.CreateDefaultDisplayNodes()
-        if source := self._nodes.record.GetNodeReference(SOURCE):
-            node.SetReferenceImageGeometryParameterFromVolumeNode(source)
-            node.SetAndObserveTransformNodeID(source.GetTransformNodeID())
-
     def _set_up_segmentation(self, node: Any) -> None:
-        self._set_up_geometry(node)
+        self._nodes.lay_on_scan(node)
         node.GetDisplayNode().SetPreferredDisplayRepresentationName2D(SURFACE)
-        events = slicer.vtkSegmentation
-        self._watch(SEGMENTATION, node, events.SourceRepresentationModified, events.SegmentAdded, events.SegmentRemoved)
+        self._watch(SEGMENTATION, node, *segments.EDIT_EVENTS)
 
     def _set_up_label_map(self, role: str, node: Any) -> None:
         style.colour_label_map(self._nodes, node, self._model, role.rpartition("_")[2])
@@ -231,16 +237,11 @@ class MaskNodes:
             return actual is None or not np.array_equal(actual, self._label_maps(self._drawn)[role])
         segmentation = node.GetSegmentation()
         return set(segmentation.GetSegmentIDs()) != self._arrays.keys() or any(
-            not np.array_equal(segment_voxels(segmentation.GetSegment(key), self._grid), voxels)  # type: ignore[arg-type]
+            not np.array_equal(segments.voxels_on(self._grid, segmentation.GetSegment(key)), voxels)  # type: ignore[arg-type]
             for key, voxels in self._arrays.items()
         )
 
 
-def segment_voxels(segment: Any, grid: Grid) -> np.ndarray | None:
-    """None if the segment does not lie on the grid."""
-    image = segment.GetRepresentation(LABELMAP)
-    if image is None or image.IsEmpty():
-        return np.zeros(grid.shape, bool)
-    matrix = vtk.vtkMatrix4x4()
-    image.GetImageToWorldMatrix(matrix)
-    return placed(voxels_of(image) == segment.GetLabelValue(), grid_of_image(image, matrix), grid, cropped=True)
+def _bounds(frame: Frame) -> dict[str, np.ndarray]:
+    sides = {"lower": frame.masks.lower, "upper": frame.masks.upper} if frame.masks else {}
+    return {f"{name}_{side}": mask for side, masks in sides.items() for name, mask in masks.items()}

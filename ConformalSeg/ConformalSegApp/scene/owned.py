@@ -46,14 +46,25 @@ class OwnedNodes:
 
     def ensure(self, role: str, class_name: str, suffix: str, set_up: Callable[[Any], object] | None = None) -> Any:
         if (node := self.get(role)) is None:
-            node = slicer.mrmlScene.AddNewNodeByClass(class_name, self.name(suffix))
-            node.SetAttribute(OUTPUT, role)
-            self.record.SetNodeReferenceID(PREFIX + role, node.GetID())
-            if not node.GetHideFromEditors() and hierarchy().GetItemAttribute(self._folder, OUTPUT):
-                hierarchy().SetItemParent(item_of(node), self._folder)
+            node = slicer.mrmlScene.AddNewNodeByClass(class_name)
+            self.adopt(role, node, suffix)
             if set_up:
                 set_up(node)
         return node
+
+    def adopt(self, role: str, node: Any, suffix: str) -> None:
+        node.SetName(self.name(suffix))
+        node.SetAttribute(OUTPUT, role)
+        self.record.SetNodeReferenceID(PREFIX + role, node.GetID())
+        if not node.GetHideFromEditors() and hierarchy().GetItemAttribute(self._folder, OUTPUT):
+            hierarchy().SetItemParent(item_of(node), self._folder)
+
+    def lay_on_scan(self, segmentation: Any) -> None:
+        """Give a new segmentation the scan's geometry and transform."""
+        segmentation.CreateDefaultDisplayNodes()
+        if source := self.record.GetNodeReference(SOURCE):
+            segmentation.SetReferenceImageGeometryParameterFromVolumeNode(source)
+            segmentation.SetAndObserveTransformNodeID(source.GetTransformNodeID())
 
     def roles(self) -> list[str]:
         roles = map(self.record.GetNthNodeReferenceRole, range(self.record.GetNumberOfNodeReferenceRoles()))

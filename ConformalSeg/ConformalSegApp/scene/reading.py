@@ -1,85 +1,60 @@
 """One scan's result in the scene, with its live controls."""
 
-import json
 import os
-from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Callable, Container
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import slicer
-import vtk
 from slicer.i18n import tr as _
 
 from ConformalSegApp.runtime.timers import single_shot
 from ConformalSegApp.scene import storage, style, tables, views
+from ConformalSegApp.scene.controls import CONTROLS, Controls
+from ConformalSegApp.scene.corrections import CorrectionNodes
 from ConformalSegApp.scene.heat_map import HeatMap
 from ConformalSegApp.scene.masks import Frame, MaskNodes
 from ConformalSegApp.scene.owned import SOURCE, OwnedNodes
-from ConformalSegApp.scene.scans import browser_of, change_stamp, holder_of, world_grid
+from ConformalSegApp.scene.scans import world_grid
+from ConformalSegApp.scene.sources import Sources
 from ConformalSegLib.anatomy import phase_named
-from ConformalSegLib.anatomy.centiles import NormalRange
+from ConformalSegLib.anatomy.normal_ranges import NormalRanges
 from ConformalSegLib.basics.outputs import write_sealed
 from ConformalSegLib.errors import InputError, choose
 from ConformalSegLib.inference import cine
 from ConformalSegLib.io.results import write_result
-from ConformalSegLib.model import Model
-from ConformalSegLib.prediction import CinePrediction, Prediction
-from ConformalSegLib.result import Result
+from ConformalSegLib.prediction import CinePrediction
+from ConformalSegLib.reviewing.corrections import reviewed
+from ConformalSegLib.reviewing.review import Review
 
-CONTROLS = "ConformalSeg.Controls"
 SCAN_CHANGED = "The scan has changed since it was measured. Click Apply to measure it again."
 
 
-@dataclass(frozen=True)
-class Controls:
-    confidence: float
-    leniency: float
-    structure: str
-    heat_map: bool = True
-    surfaces: bool = False
-    frame: int = 1  # of a cine; or 1 or 2, of a pair
-    normal: NormalRange | None = None
-    same_site: bool = False
-
-    def bounds(self, model: Model, prediction: Prediction | CinePrediction) -> Result:
-        return model.bounds(prediction, self.confidence, self.leniency, self.normal, same_site=self.same_site)
-
-    @classmethod
-    def from_json(cls, text: str) -> "Controls":
-        stored = json.loads(text)
-        return cls(**stored | {"normal": stored.get("normal") and NormalRange(**stored["normal"])})
-
-
 class Reading:
-    """`result` is the library's Result. `update` changes it, and the nodes, without new inference."""
+    """`result` is the library's Result. `update` and `amend` change it, and the nodes, without new inference."""
 
-    def __init__(self, nodes: OwnedNodes, stored: storage.Stored, controls: Controls) -> None:
-        self.nodes, self.stored, self.controls = nodes, stored, controls
-        self.result = controls.bounds(stored.model, stored.prediction)
-        self.masks = MaskNodes(nodes, stored.model.description, stored.grid, lambda: self._edit_timer.start(0))
+    def __init__(self, nodes: OwnedNodes, stored: storage.Stored, controls: Controls, review: Review) -> None:
+        self.nodes, self.stored, self.controls, self.review = nodes, stored, controls, review
+        self.result = reviewed(controls.bounds(stored.model, stored.prediction), review)
         self.on_change: Callable[[], None] = lambda: None
-        self._heat_map = HeatMap(nodes, stored.grid, stored.prediction.volumes[0])
-        self._edit_timer = single_shot(self._edited)
-        self._stamp: object = None  # of the sources, when they were last compared with what was measured
-        self._matches = True
+        self._timer = single_shot(self.settle)
+        self.corrections = CorrectionNodes(nodes, stored, self._settle_soon)
+        self.masks = MaskNodes(nodes, stored.model.description, stored.grid, self._settle_soon, self.corrections.take)
+        self._heat_map = HeatMap(nodes, stored.grid)
+        self._sources = Sources(nodes, stored, self._settle_soon, self._go_to)
         self._tabled: tuple[object, bool] | None = None
-        self._observers = slicer.util.VTKObservationMixin()
-        for source in filter(None, self.sources):
-            for event in (source.TransformModifiedEvent, vtk.vtkCommand.ModifiedEvent, source.ImageDataModifiedEvent):
-                self._observers.addObserver(source, event, self._source_changed)
-        if browser := self._browser:
-            self._observers.addObserver(browser, vtk.vtkCommand.ModifiedEvent, self._frame_changed)
-            self._observers.addObserver(holder_of(self.source), vtk.vtkCommand.ModifiedEvent, self._source_changed)
 
     @classmethod
-    def create(cls, sources: list[Any], stored: storage.Stored, controls: Controls) -> "Reading":
+    def create(cls, sources: list[Any], stored: storage.Stored, controls: Controls, review: Review) -> "Reading":
         nodes = OwnedNodes.beside(sources[0])
         for source in sources:
             nodes.record.AddNodeReferenceID(SOURCE, source.GetID())
         storage.write_record(nodes, stored)
         storage.write_arrays(nodes, stored)
-        reading = cls(nodes, stored, controls)
+        storage.write_review(nodes, review, stored.grid)
+        reading = cls(nodes, stored, controls, review)
         reading._draw()
         reading.show_frame(controls.frame)
         return reading
@@ -87,39 +62,44 @@ class Reading:
     @classmethod
     def restore(cls, record: Any) -> "Reading":
         nodes = OwnedNodes(record)
-        reading = cls(nodes, storage.read(nodes), Controls.from_json(record.GetAttribute(CONTROLS)))
+        stored, controls = storage.read(nodes), Controls.from_json(record.GetAttribute(CONTROLS))
+        reading = cls(nodes, stored, controls, storage.read_review(nodes, stored.grid))
         visible = reading.is_shown
         reading.masks.adopt(reading.frame)
         reading._draw()
-        reading.masks.segmentation.SetDisplayVisibility(visible)
+        reading.masks.segmentation.SetDisplayVisibility(visible and not reading.is_being_edited)
+        reading.settle()
         return reading
 
     def close(self) -> None:
         """Stop watching the scene."""
-        self._observers.removeObservers()
-        self.masks.close()
-        self._edit_timer.stop()
+        for part in (self._sources, self.masks, self.corrections):
+            part.close()
+        self._timer.stop()
 
-    def remove(self) -> None:
-        """Delete the nodes, but for those that the user has edited."""
-        self.masks.release_edits()
+    def remove(self, carried_over: Container[int] = ()) -> list[Any]:
+        """Delete the nodes, and return those that the user keeps: all edits, but the corrections `carried_over`."""
+        self.on_change = lambda: None
+        self.settle()
+        self._hand_over_corrections(carried_over)
+        edits = self.masks.edits()
         self.close()
         self.hide()
         self.nodes.remove_all()
+        return edits
 
     @property
     def source(self) -> Any:
-        return self.nodes.record.GetNodeReference(SOURCE)
+        return self.sources[0]
 
     @property
     def sources(self) -> list[Any]:
         """The volume, or both of a pair. One that was deleted is None."""
-        count = 1 if self.stored.cycle else len(self.stored.scans)
-        return [self.nodes.record.GetNthNodeReference(SOURCE, index) for index in range(count)]
+        return self._sources.nodes
 
     @property
     def shown_source(self) -> Any:
-        return self.sources[min(self.controls.frame, len(self.sources)) - 1]
+        return self._sources.showing(self.controls.frame)
 
     @property
     def uncertainty(self) -> Any:
@@ -131,86 +111,132 @@ class Reading:
         return self.nodes.get("table")
 
     @property
-    def is_playing(self) -> bool:
-        return bool(self._browser and self._browser.GetPlaybackActive())
-
-    @property
-    def _browser(self) -> Any:
-        return browser_of(self.source) if self.stored.cycle and self.source else None
-
-    @property
     def frame(self) -> Frame:
-        cycle, number = self.stored.cycle, self.controls.frame
-        masks = dict(zip(self.stored.frames, self.result.masks, strict=True)).get(number)
-        if masks:
-            return Frame(masks.prediction.classes, masks)
-        assert cycle is not None
-        return Frame(cycle.classes[number - 1], None)
+        """What is on view."""
+        number = self.controls.frame
+        if number not in self.stored.frames:
+            assert self.stored.cycle is not None
+            return Frame(self.stored.cycle.classes[number - 1])
+        place = self.stored.frames.index(number)
+        masks, readers = self.result.masks[place], self.review.corrected.get(place)
+        return Frame(masks.prediction.classes, place, masks, readers)
+
+    @property
+    def is_playing(self) -> bool:
+        return bool(self._sources.browser and self._sources.browser.GetPlaybackActive())
+
+    @property
+    def is_being_edited(self) -> bool:
+        return self.corrections.open_place is not None
 
     @property
     def is_shown(self) -> bool:
-        return self.masks.is_shown
+        return self.masks.is_shown or self.is_being_edited
 
     @property
     def shows_edits(self) -> bool:
-        """Whether a mask that the user has changed is on view, or has taken the place of the model's."""
-        return self.masks.segmentation is None or any(
-            node.GetDisplayVisibility() if node.IsA("vtkMRMLSegmentationNode") else views.shown_in("Label", node)
-            for node in self.masks.edits()
-        )
+        """Whether a mask of the user's that is not counted is on view, or has taken the place of the result's."""
+        return self.masks.segmentation is None or any(map(views.is_visible, self.masks.edits()))
 
     def is_current(self) -> bool:
         """Whether the scan still has the voxels and the scale that were measured."""
-        if None in self.sources:
-            return False
-        if (stamp := [change_stamp(source) for source in self.sources]) != self._stamp:
-            self._stamp, self._matches = stamp, self.stored.matches(self.sources)
-        return self._matches
+        return self._sources.are_current()
 
     def require_current(self) -> None:
-        """Compare anew, as voxels can be changed through NumPy without any event."""
-        self._stamp = None
-        if not self.is_current():
-            self._edit_timer.start(0)
+        """Before numbers leave the scene. It compares anew, as NumPy can change voxels without any event."""
+        is_current = self._sources.are_current(compare_anew=True)
+        self.settle()
+        if not is_current:
             raise InputError(_(SCAN_CHANGED))
-
-    def describe(self, **facts: Any) -> None:
-        """Change what is known of the patient."""
-        prediction, scans = self.stored.prediction, [replace(scan, **facts) for scan in self.stored.scans]
-        if isinstance(prediction, CinePrediction):
-            prediction = replace(prediction, height_cm=scans[0].height_cm, weight_kg=scans[0].weight_kg)
-        self._set(self.controls, replace(self.stored, prediction=prediction, scans=scans))
+        if problems := self.corrections.problems:
+            raise InputError(" ".join(problems.values()))
 
     def update(self, **changes: Any) -> None:
         """Change `confidence`, `leniency`, `same_site`, `structure`, `heat_map`, `surfaces` or the `normal` range."""
         self._set(replace(self.controls, **changes), self.stored)
 
+    def describe(self, **facts: Any) -> None:
+        """Change what is known of the patient."""
+        prediction, scans = self.stored.prediction, [replace(scan, **facts) for scan in self.stored.scans]
+        if isinstance(prediction, CinePrediction):
+            prediction = replace(prediction, **facts)
+        controls, normal = self.controls, self.controls.normal
+        if isinstance(normal, NormalRanges) and (normal.sex, normal.age_years) != (scans[0].sex, scans[0].age_years):
+            controls = replace(controls, normal=None)
+        self._set(controls, replace(self.stored, prediction=prediction, scans=scans))
+
     def set_phase(self, phase: str | None) -> None:
         """Say which phase a single volume shows."""
         if isinstance(self.stored.prediction, CinePrediction):
             raise InputError(_("This result has both phases."))
-        self._set(
-            self.controls,
-            replace(
-                self.stored,
-                prediction=replace(self.stored.prediction, phase=phase_named(phase, self.result.model.anatomy)),
-            ),
-        )
+        prediction = replace(self.stored.prediction, phase=phase_named(phase, self.result.model.anatomy))
+        self._set(self.controls, replace(self.stored, prediction=prediction))
 
     def confirm_frames(self) -> None:
-        if isinstance(self.stored.prediction, CinePrediction) and self.stored.cycle:
-            self._set(self.controls, replace(self.stored, prediction=cine.confirmed(self.stored.prediction)))
+        prediction = self.stored.prediction
+        if isinstance(prediction, CinePrediction) and prediction.cycle and not prediction.cycle.confirmed:
+            self._set(self.controls, replace(self.stored, prediction=cine.confirmed(prediction)))
+
+    def amend(self, step: Callable[[Review], Review]) -> None:
+        """Take one of `Review`'s steps, such as `lambda review: review.confirming()`."""
+        self.settle()
+        self._set_review(step(self.review))
+        self._changed()
+
+    def sign(self, reader: str, comment: str = "", rejected: bool = False) -> None:
+        """Any later change to the result takes the signature away."""
+        self.require_current()
+        signed = self.review.signed(reader, comment, rejected)
+        if not rejected:
+            self.confirm_frames()
+        self.amend(lambda _review: signed)
+
+    def correct(self) -> Any:
+        """Put on view, and return, the segmentation whose edits count as the reader's for the phase on view."""
+        self.settle()
+        self.show_volume(self.frame.place or 0)
+        self.show()
+        self.masks.segmentation.SetDisplayVisibility(False)
+        self._open(self.frame.place or 0)
+        self._changed()
+        return self.corrections.node(self.frame.place or 0)
+
+    def discard_corrections(self) -> None:
+        """Go back to the model's masks. What was drawn stays in the scene, hidden."""
+        self.settle()
+        self._hand_over_corrections()
+        self.amend(lambda review: replace(review.confirming(False).unsigned(), corrected={}))
+        self.show()
+
+    def settle(self) -> None:
+        """Count the user's latest edits. Otherwise that waits for the event loop."""
+        self._timer.stop()
+        self.masks.release_edits()
+        review = self.review
+        for place, classes in self.corrections.read_edits(self.source).items() if self.is_current() else ():
+            if not np.array_equal(classes, self.result.final_classes[place]):
+                review = review.with_correction(place, classes)
+        if self.is_being_edited and not self.is_playing and self.frame.place is not None:
+            self._open(self.frame.place)
+        if review is not self.review or (self.is_being_edited and not self.masks.segmentation):
+            self._set_review(review)
+            self._draw()
+        self._draw_tables()
+        self.on_change()
 
     def show(self) -> None:
-        """Put the model's own masks on view, and the user's edited ones away."""
+        """Put the result's masks on view, and end any editing."""
         self._draw()
-        self._hide_edits()
+        self.corrections.show(None)
+        for node in self.masks.edits():
+            views.hide(node)
         self.masks.segmentation.SetDisplayVisibility(True)
         self._set_layers()
         if chart := self.nodes.get("chart"):
             slicer.modules.plots.logic().ShowChartInLayout(chart)
 
     def hide(self) -> None:
+        self.corrections.show(None)
         if self.masks.segmentation:
             self.masks.segmentation.SetDisplayVisibility(False)
         views.take_off("Foreground", self.uncertainty)
@@ -221,7 +247,7 @@ class Reading:
         views.face(world_grid(self.masks.label_map()), self.frame.classes)
 
     def play(self, playing: bool = True) -> None:
-        if browser := self._browser:
+        if browser := self._sources.browser:
             browser.SetPlaybackActive(playing)
 
     def show_phase(self, phase: str) -> None:
@@ -232,110 +258,103 @@ class Reading:
         self.show_frame(self.stored.frames[place])
 
     def show_frame(self, number: int) -> None:
-        if browser := self._browser:
+        if browser := self._sources.browser:
             browser.SetPlaybackActive(False)
             browser.SetSelectedItemNumber(number - 1)
         self._go_to(number)
+        self._settle_soon()
+
+    def show_slice(self, place: int, index: int) -> None:
+        """`index` counts along the slice axis, from 0."""
+        self.show_volume(place)
+        views.jump_to_slice(world_grid(self.masks.label_map()), index, self.frame.classes)
 
     def next_uncertain_slice(self) -> int:
         """Go to the slice with the next most summed variance, and return its number, from 1."""
         if self.result.quality is None:
             raise InputError(_("A label map from another tool has no uncertainty to go by."))
-        if self.frame.masks is None:
-            self.show_volume(0)
+        self.show_volume(self.frame.place or 0)
         return self._heat_map.next_slice()
 
-    def copy_for_editing(self) -> Any:
-        """A segmentation node with the estimate on view, which replaces it there."""
-        self._hide_edits()
-        self.hide()
-        return self.masks.copy_for_editing()
-
-    def save_report(self, path: str | os.PathLike[str]) -> None:
+    def save_report(self, path: str | os.PathLike[str], identity: dict[str, str] | None = None) -> None:
+        """`identity` is printed at the top, by label."""
         from ConformalSegLib.reports.report import report_html
 
         self.require_current()
-        write_sealed(Path(path), report_html(self.result, self.stored.scans, "").encode(), "report")
+        page = report_html(self.result, self.stored.scans, "", identity)
+        write_sealed(Path(path), page.encode(errors="replace"), "report")
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """The files that `conformalseg predict` writes."""
+        """The files that `conformalseg predict` writes, with the review."""
         self.require_current()
         write_result(self.result, folder, *self.stored.scans)
 
     def _set(self, controls: Controls, stored: storage.Stored) -> None:
         choose(dict.fromkeys(stored.model.description.structure_names), controls.structure, "structure")
-        self.result = controls.bounds(stored.model, stored.prediction)
+        if stored is not self.stored or controls.for_bounds != self.controls.for_bounds:
+            self.result = controls.bounds(stored.model, stored.prediction)
+            self._set_review(self.review.unsigned())
         if stored is not self.stored:
             storage.write_record(self.nodes, stored)
         self.controls, self.stored = controls, stored
-        self._draw()
-        self.on_change()
+        self._changed()
 
-    def _frame_changed(self, browser: Any, _event: Any) -> None:
-        assert self.stored.cycle is not None
-        if not slicer.mrmlScene.IsBatchProcessing() and 0 <= browser.GetSelectedItemNumber() < len(
-            self.stored.cycle.classes
-        ):
-            self._go_to(browser.GetSelectedItemNumber() + 1)
-            self._edit_timer.start(0)  # it may also have started or stopped
+    def _set_review(self, review: Review) -> None:
+        own = {
+            place: classes
+            for place, classes in review.corrected.items()
+            if place >= len(self.result.masks)
+            or not np.array_equal(classes, self.result.masks[place].prediction.classes)
+        }
+        if len(own) < len(review.corrected):
+            review = replace(review, corrected=own)
+        self.result = reviewed(self.result, review)
+        if review is not self.review:
+            storage.write_review(self.nodes, review, self.stored.grid)
+        self.review = review
+
+    def _hand_over_corrections(self, carried_over: Container[int] = ()) -> None:
+        for place in range(len(self.result.masks)):
+            if place in self.corrections.problems or (place in self.review.corrected and place not in carried_over):
+                self._open(place)
+                self.masks.remember([self.corrections.give_away(place)])
+
+    def _open(self, place: int) -> None:
+        if place != self.corrections.open_place:
+            self.corrections.open(place, self.result.final_classes[place])
+
+    def _settle_soon(self) -> None:
+        self._timer.start(0)
 
     def _go_to(self, number: int) -> None:
         if number != self.controls.frame:
             self.controls = replace(self.controls, frame=number)
-            self._draw()
-            self.on_change()
+            self._changed()
+            self._settle_soon()
+
+    def _changed(self) -> None:
+        self._draw()
+        self.on_change()
 
     def _draw(self) -> None:
         frame, result = self.frame, self.result
-        visible = self.masks.draw(frame, result)
-        style.style_segments(
-            self.masks.segmentation, self.controls.structure, result.applicable, self.controls.surfaces
-        )
+        self.masks.draw(frame, result)
+        self.corrections.draw(result.final_classes)
+        style.style_segments(self.masks.segmentation, result, self.controls.structure, self.controls.surfaces)
         if result.quality is not None:
             self._heat_map.draw(frame.masks.prediction.uncertainty if frame.masks else None)
         self._draw_tables()
-        self.nodes.record.SetAttribute(CONTROLS, json.dumps(asdict(self.controls)))
-        self._follow()
-        if visible:
+        self.nodes.record.SetAttribute(CONTROLS, self.controls.to_json())
+        self._sources.pass_on_transform()
+        if self.is_shown:
             self._set_layers()
 
     def _set_layers(self) -> None:
-        views.show_layers(
-            self.shown_source,
-            self.uncertainty,
-            self.controls.heat_map and self.frame.masks is not None and self.result.quality is not None,
-        )
-
-    def _hide_edits(self) -> None:
-        for node in self.masks.edits():
-            views.take_off("Label", node)
-            if node.IsA("vtkMRMLSegmentationNode"):
-                node.SetDisplayVisibility(False)
+        has_variance = self.frame.masks is not None and self.result.quality is not None
+        views.show_layers(self.shown_source, self.uncertainty, self.controls.heat_map and has_variance)
 
     def _draw_tables(self) -> None:
-        state = self.result, self.is_current()
-        if state == self._tabled and self.nodes.get("table"):
-            return
-        self._tabled = state
-        tables.draw_intervals(self.nodes, self.result)
-        if self.result.cycle:
-            tables.draw_curve(self.nodes, self.result)
-        if not self.is_current():
-            tables.withdraw(self.nodes)
-
-    def _follow(self) -> None:
-        if source := self.source:
-            for node in map(self.nodes.get, self.nodes.roles()):
-                spatial = node.IsA("vtkMRMLVolumeNode") or node.IsA("vtkMRMLSegmentationNode")
-                if spatial and node.GetTransformNodeID() != source.GetTransformNodeID():
-                    node.SetAndObserveTransformNodeID(source.GetTransformNodeID())
-
-    def _source_changed(self, *_arguments: Any) -> None:
-        if not slicer.mrmlScene.IsBatchProcessing():
-            self._follow()
-            self._edit_timer.start(0)
-
-    def _edited(self) -> None:
-        self.masks.release_edits()
-        self._draw_tables()
-        self.on_change()
+        state = self.result, self.is_current() and not self.corrections.problems
+        if state != self._tabled or not self.nodes.get("table"):
+            self._tabled = state
+            tables.draw(self.nodes, *state)

@@ -2,21 +2,24 @@
 
 import functools
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import slicer
 import vtk
 
 from ConformalSegApp.runtime.timers import single_shot
 from ConformalSegApp.scene import views
-from ConformalSegApp.scene.reading import CONTROLS, Controls, Reading
+from ConformalSegApp.scene.controls import CONTROLS, Controls
+from ConformalSegApp.scene.reading import Reading
 from ConformalSegApp.scene.scans import OUTPUT
 from ConformalSegApp.scene.storage import Stored
 from ConformalSegLib.errors import InputError
 from ConformalSegLib.inference import cine
 from ConformalSegLib.prediction import CinePrediction
+from ConformalSegLib.reviewing.review import Review
 
 LAST = -10.0  # an observer's priority: Slicer's own finish opening a scene first
 SCAN_CLASSES = ("vtkMRMLScalarVolumeNode", "vtkMRMLMultiVolumeNode")
@@ -36,6 +39,9 @@ class Readings:
         scene.AddObserver(scene.NodeRemovedEvent, self._node_removed)
         self._restore()
 
+    def __iter__(self) -> Iterator[Reading]:
+        return iter(self._alive)
+
     def of(self, volume: Any) -> Reading | None:
         return next((reading for reading in self._alive if volume and reading.source is volume), None)
 
@@ -46,16 +52,23 @@ class Readings:
         """
         about = stored.model.description
         controls = Controls(**levels, structure=about.anatomy.main_structure(about.structure_names))
+        review = Review()
         if earlier := self.of(sources[0]):
-            earlier.masks.release_edits()
-            theirs = [*earlier.masks.edits(), *theirs]
+            earlier.settle()
             if earlier.result.model.structure_names == about.structure_names:
                 controls = replace(earlier.controls, **levels)
-                stored = _keeping_confirmation(earlier, stored)
-            self.remove(sources[0])
-        reading = Reading.create(sources, stored, replace(controls, frame=stored.frames[0]))
+                stored, review = _keeping_confirmation(earlier, stored), _still_fitting(earlier, stored)
+            self._alive.remove(earlier)
+            theirs = [*earlier.remove(carried_over=review.corrected), *theirs]
+        return self.add(sources, stored, controls, review, theirs)
+
+    def add(
+        self, sources: list[Any], stored: Stored, controls: Controls, review: Review, theirs: Sequence[Any] = ()
+    ) -> Reading:
+        """Show a result of a scan that has none."""
+        reading = Reading.create(sources, stored, replace(controls, frame=stored.frames[0]), review)
         reading.masks.remember(theirs)
-        self._add(reading)
+        self._keep_alive(reading)
         self.show_only(reading)
         return reading
 
@@ -87,13 +100,13 @@ class Readings:
             return None
         return next((each.source for each in self._alive if each.is_shown and volume in each.sources), volume)
 
-    def remove(self, volume: Any) -> None:
+    def remove(self, volume: Any, carried_over: Container[int] = ()) -> None:
         if reading := self.of(volume):
             self._alive.remove(reading)
-            reading.remove()
+            reading.remove(carried_over)
             self._changed()
 
-    def _add(self, reading: Reading) -> None:
+    def _keep_alive(self, reading: Reading) -> None:
         reading.on_change = self._changed
         self._alive.append(reading)
 
@@ -152,7 +165,7 @@ class Readings:
         for record in slicer.util.getNodesByClass("vtkMRMLTextNode"):
             if record.GetAttribute(CONTROLS) and record not in known:
                 try:
-                    self._add(Reading.restore(record))
+                    self._keep_alive(Reading.restore(record))
                 except InputError as error:
                     logging.error("%s Its masks and tables are kept as they were saved.", error)
         self._faced = next((each.source for each in self._alive if each.is_shown), None)  # a scene has its own views
@@ -167,6 +180,22 @@ def _keeping_confirmation(earlier: Reading, stored: Stored) -> Stored:
         assert isinstance(prediction, CinePrediction)
         return replace(stored, prediction=cine.confirmed(prediction))
     return stored
+
+
+def _still_fitting(earlier: Reading, stored: Stored) -> Review:
+    """The earlier review, unsigned, with the corrections of those volumes whose estimate is the same as before."""
+    before, now = earlier.stored.prediction.volumes, stored.prediction.volumes
+    same = {
+        place
+        for place, (old, new) in enumerate(zip(before, now, strict=False))
+        if earlier.is_current() and np.array_equal(old.classes, new.classes)
+    }
+    review = earlier.review.unsigned()
+    if len(before) != len(now) or stored.model.description.anatomy != earlier.result.model.anatomy:
+        review = review.asking(None)
+    if len(same) < len(now):
+        review = review.confirming(False)
+    return replace(review, corrected={place: review.corrected[place] for place in same & review.corrected.keys()})
 
 
 @functools.cache

@@ -20,6 +20,7 @@ from ConformalSegLib.scan import Acquisition, Grid, Scan, check_patient, check_s
 
 OUTPUT = "ConformalSeg.Output"  # an attribute of every node that a result owns
 SUGGESTED_MODEL, DICOM_FOLDER = "ConformalSeg.Model", "ConformalSeg.DicomFolder"
+DICOM_INSTANCES = "ConformalSeg.InstanceUIDs"  # of a scan from the DICOM database: the images that the user chose
 
 # What a file says of a scan beyond its voxels. Each is kept as JSON, in an attribute "ConformalSeg.<name>".
 TYPED_FACTS = ("height_cm", "weight_kg", "sex", "age_years")  # the user may give these
@@ -174,11 +175,7 @@ def _check_file(volume: Any) -> None:
 
 def load(path: str | os.PathLike[str], series: int | None = None) -> Any:
     """Read a file or a DICOM folder as the command line does."""
-    scan = read_scan(path, series)
-    volume = add_scan(scan, image_stem(Path(path)))
-    if scan.dicom_files:
-        holder_of(volume).SetAttribute(DICOM_FOLDER, str(Path(path).absolute()))
-    return volume
+    return add_scan(read_scan(path, series), image_stem(Path(path)), origin=Path(path))
 
 
 def dicom_folder(volume: Any) -> str | None:
@@ -193,8 +190,8 @@ def holder_of(volume: Any) -> Any:
     return browser.GetSequenceNode(volume) if browser else volume
 
 
-def add_scan(scan: Scan, name: str, model: str = "") -> Any:
-    """A volume node; for a cine, the proxy of a new sequence."""
+def add_scan(scan: Scan, name: str, model: str = "", origin: Path | None = None) -> Any:
+    """A volume node; for a cine, the proxy of a new sequence. `origin` is the path that it was read from."""
     scene, voxels, grid = slicer.mrmlScene, scan.voxels, scan.grid
     if np.linalg.det(grid.affine) < 0:  # Slicer keeps its volumes right-handed, by reversing k
         affine = grid.affine @ np.array([[1, 0, 0, 0], [0, 1, 0, 0], [0, 0, -1, grid.shape[0] - 1], [0, 0, 0, 1]])
@@ -212,6 +209,7 @@ def add_scan(scan: Scan, name: str, model: str = "") -> Any:
     else:
         holder = set_voxels(slicer.vtkMRMLScalarVolumeNode(), voxels, grid)
     holder.SetAttribute(SUGGESTED_MODEL, model or None)
+    holder.SetAttribute(DICOM_FOLDER, str(origin.absolute()) if origin and scan.dicom_files else None)
     holder.SetName(scene.GenerateUniqueName(name))
     volume = shown_volume(scene.AddNode(holder))
     keep_facts(volume, scan)

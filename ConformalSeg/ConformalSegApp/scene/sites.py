@@ -4,17 +4,16 @@ import itertools
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from slicer.i18n import tr as _
 
 from ConformalSegApp.runtime import models
 from ConformalSegApp.scene import segments
-from ConformalSegApp.scene.arrays import grid_of
 from ConformalSegApp.scene.reading import Reading
 from ConformalSegLib.anatomy.structures import plain_name
 from ConformalSegLib.calibrating.site_set import SiteSet
 from ConformalSegLib.conformal.records import CORRECTED
 from ConformalSegLib.errors import InputError
-from ConformalSegLib.io.alignment import placed
 from ConformalSegLib.model import Model
 
 
@@ -23,19 +22,29 @@ def site_of(model: Model) -> SiteSet:
 
 
 def add(reading: Reading, approved: Any, patient: str, origin: str) -> None:
-    masks, structures, volume = reading.frame.masks, reading.result.model.structures, reading.shown_source
-    if masks is None:
+    place, model, volume = reading.frame.place, reading.result.model, reading.shown_source
+    if place is None:
         raise InputError(_("Only two frames of a cine have bounds. Show the one that was segmented."))
-    if not reading.is_current():
-        raise InputError(_("The scan has changed since it was measured. Click Apply to measure it again."))
-    if origin != CORRECTED and segments.began_as_estimate(approved, structures):
-        raise InputError(
-            _("{name} began as the model's estimate. Add it as corrected.").format(name=approved.GetName())
-        )
-    truth = placed(segments.classes_of(approved, volume, structures), grid_of(volume), reading.stored.grid)
-    assert truth is not None
-    scan = reading.stored.scans[reading.result.masks.index(masks)]
-    site_of(reading.stored.model).add(patient, origin, scan, masks.prediction, truth)
+    reading.require_current()
+    if origin != CORRECTED and segments.began_as_estimate(approved, model):
+        text = _("{name} began as the model's estimate. Add it as corrected.")
+        raise InputError(text.format(name=approved.GetName()))
+    _add_volume(reading, place, patient, origin, segments.classes_on(reading.stored.grid, approved, volume, model))
+
+
+def add_reviewed(reading: Reading, patient: str | None) -> str:
+    """Each volume's final masks. Without a name the study goes by a hash, which is returned."""
+    reading.require_current()
+    scan = reading.stored.scans[0]
+    patient = patient or f"study {(scan.acquisition.study_sha256 or scan.fingerprint)[:8]}"
+    for place, classes in enumerate(reading.result.final_classes):
+        _add_volume(reading, place, patient, CORRECTED, classes)
+    return patient
+
+
+def _add_volume(reading: Reading, place: int, patient: str, origin: str, truth: np.ndarray) -> None:
+    stored = reading.stored
+    site_of(stored.model).add(patient, origin, stored.scans[place], stored.prediction.volumes[place], truth)
 
 
 def calibrate(model: Model, origin: str) -> Path:

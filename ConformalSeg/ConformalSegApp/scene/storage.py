@@ -17,7 +17,11 @@ from ConformalSegLib.io.migrations import SCENE_FORMAT, current_scene_record
 from ConformalSegLib.io.model_files import calibration_json, description_json, model_from_json
 from ConformalSegLib.model import Model
 from ConformalSegLib.prediction import CinePrediction, Cycle, Prediction, volumes_ml
+from ConformalSegLib.reviewing.review import Review
 from ConformalSegLib.scan import Grid, Scan
+
+REVIEW = "ConformalSeg.Review"  # an attribute of the record
+PATIENT = ("height_cm", "weight_kg", "sex", "age_years", "heart_rate_bpm")  # what a CinePrediction knows
 
 
 @dataclass(frozen=True)
@@ -83,10 +87,26 @@ def write_record(nodes: OwnedNodes, stored: Stored) -> None:
         "volumes": [each.summary() for each in prediction.volumes],
         "cycle": cycle and {"frames": cycle.frames, "chosen_by": cycle.chosen_by, "times_ms": cycle.times_ms},
     }
-    if isinstance(prediction, CinePrediction):
-        content |= {"height_cm": prediction.height_cm, "weight_kg": prediction.weight_kg}
     nodes.record.SetForceCreateStorageNode(nodes.record.CreateStorageNodeAlways)
     nodes.record.SetText(json.dumps(content))
+
+
+def write_review(nodes: OwnedNodes, review: Review, grid: Grid) -> None:
+    nodes.remove("reviewed")
+    nodes.record.SetAttribute(REVIEW, json.dumps(review.to_json() | {"corrected": sorted(review.corrected)}))
+    if review.corrected:
+        frames = [review.corrected[place] for place in sorted(review.corrected)]
+        sequence = nodes.ensure("reviewed", "vtkMRMLSequenceNode", "the reader's masks")
+        set_frames(sequence, frames, grid, slicer.vtkMRMLLabelMapVolumeNode)
+
+
+def read_review(nodes: OwnedNodes, grid: Grid) -> Review:
+    if not (text := nodes.record.GetAttribute(REVIEW)):
+        return Review()
+    with parsing(nodes.record.GetName()):
+        content = json.loads(text)
+        frames = list(_stack(nodes.get("reviewed"), grid).astype(np.uint8)) if content["corrected"] else []
+        return Review.from_json(content, dict(zip(content["corrected"], frames, strict=True)))
 
 
 def read(nodes: OwnedNodes) -> Stored:
@@ -112,13 +132,8 @@ def read(nodes: OwnedNodes) -> Stored:
         scans = [Scan(arrays[0], world, source, **facts_from_json(content["facts"])) for arrays in scores]
         if len(volumes) == 1:
             return Stored(model, volumes[0], scans, grid)
-        return Stored(
-            model,
-            CinePrediction(tuple(volumes), cycle, content["height_cm"], content["weight_kg"]),
-            scans,
-            grid,
-            content["frame_sums"],
-        )
+        patient = {name: getattr(scans[0], name) for name in PATIENT}
+        return Stored(model, CinePrediction(tuple(volumes), cycle, **patient), scans, grid, content["frame_sums"])
 
 
 def _stack(sequence: Any, grid: Grid) -> np.ndarray:

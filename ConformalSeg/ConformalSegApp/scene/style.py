@@ -7,20 +7,18 @@ import slicer
 from slicer.i18n import tr as _
 
 from ConformalSegApp.scene.owned import OwnedNodes
+from ConformalSegApp.scene.segments import ESTIMATE, READERS
 from ConformalSegLib.anatomy.codes import structure_codes
 from ConformalSegLib.description import Description
 from ConformalSegLib.reports import palette
 from ConformalSegLib.reports.wording import AGREEMENT
 from ConformalSegLib.result import Result
 
-# Colour; then the opacity of the fill, of the outline and in 3D. They differ in more than hue.
-_LOOKS = {
-    "lower": (palette.LOWER, 0.35, 1.0, 1.0),
-    "estimate": (palette.ESTIMATE, 0.0, 1.0, 0.2),
-    "upper": (palette.UPPER, 0.0, 1.0, 0.15),
-}
-_UNVOUCHED = ((179, 38, 30), 0.25, 1.0, 0.6)
-_HEAT = ((0.2, 0.0, 0.4), (0.65, 0.05, 0.65), (1.0, 0.35, 0.85))  # purples, which no mask uses
+_BOUNDS = {"lower": palette.LOWER, "upper": palette.UPPER}
+_OPACITIES_3D = {"lower": 1.0, "upper": 0.15}
+_NO_GUARANTEE = (255, 60, 50)
+_HEAT = ((0.25, 0.1, 0.9), (0.75, 0.0, 0.9), (1.0, 0.0, 0.45))  # from violet to crimson, which no outline uses
+HIGHEST_VARIANCE, LOWEST_VARIANCE = 0.04, 0.004  # the heat map's scale, and where it begins to show
 
 
 def terminology(model: Description, structure: str) -> str:
@@ -30,11 +28,20 @@ def terminology(model: Description, structure: str) -> str:
     return f"{contexts[0]}~{category}~{kind}~^^~{contexts[1]}~^^~^^"
 
 
+def status_of(result: Result) -> str:
+    """For tables and for nodes' names."""
+    if result.applicable:
+        return "applicable"
+    return "draft" if result.is_draft else "NOT APPLICABLE"
+
+
 def mask_name(structure: str, kind: str, result: Result) -> str:
     kinds = {"lower": _("lower"), "upper": _("upper"), "estimate": _("estimate")}
+    if kind == READERS:
+        return _("{name}, the reader's").format(name=structure)
     name = f"{structure} {kinds[kind]}".strip()
     if not result.applicable:
-        return _("{name}, NOT APPLICABLE").format(name=name)
+        return f"{name}, {status_of(result)}"
     return f"{name} ({_(AGREEMENT)})" if kind != "estimate" and result.shows_agreement_only else name
 
 
@@ -50,30 +57,53 @@ def structure_colour(index: int) -> list[float]:
     return _unit(palette.colour_of(index))
 
 
-def style_segments(node: Any, chosen: str, applicable: bool, in_3d: bool) -> None:
-    """The chosen structure shows its three masks; the others, a faint estimate."""
+def line_colour(index: int) -> list[float]:
+    return _unit(palette.on_white(palette.colour_of(index)))
+
+
+def style_segments(node: Any, result: Result, chosen: str, in_3d: bool) -> None:
+    """What is counted has its structure's colour. The chosen structure adds its bounds, or the model's own outline."""
     display, segmentation = node.GetDisplayNode(), node.GetSegmentation()
+    keys = segmentation.GetSegmentIDs()
+    counted = READERS if f"{chosen}_{READERS}" in keys else ESTIMATE
+    added = (ESTIMATE,) if counted == READERS else tuple(_BOUNDS)
     with slicer.util.NodeModify(display):
         display.SetVisibility3D(in_3d)
         display.SetOpacity2DFill(1)
         display.SetSliceIntersectionThickness(2)
-        for key in segmentation.GetSegmentIDs():
+        for key in keys:
             name, _separator, kind = key.rpartition("_")
-            colour, fill, outline, solid = _LOOKS[kind] if applicable else _UNVOUCHED
-            if kind == "estimate" and name != chosen:
-                colour, fill, outline, solid = (palette.OTHERS if applicable else colour), 0.15, 0.45, 0.0
+            is_refused = kind == ESTIMATE and not (result.applicable or result.is_draft)
+            colour = _BOUNDS.get(kind, palette.ESTIMATE)
+            if kind == counted:
+                colour = _NO_GUARANTEE if is_refused else palette.colour_of(result.model.structure_names.index(name))
             segmentation.GetSegment(key).SetColor(_unit(colour))
-            display.SetSegmentVisibility(key, name == chosen or kind == "estimate")
-            display.SetSegmentOpacity2DFill(key, fill)
-            display.SetSegmentOpacity2DOutline(key, outline)
-            display.SetSegmentOpacity3D(key, solid)
-            display.SetSegmentVisibility3D(key, solid > 0)
+            display.SetSegmentVisibility(key, kind == counted or (name == chosen and kind in added))
+            display.SetSegmentVisibility2DFill(key, is_refused and kind == counted)
+            display.SetSegmentOpacity2DFill(key, 0.15)
+            display.SetSegmentOpacity2DOutline(key, 0.5 if kind == ESTIMATE != counted else 1)
+            display.SetSegmentOpacity3D(key, _OPACITIES_3D.get(kind, 0.2))
+            display.SetSegmentVisibility3D(key, name == chosen)
+
+
+def style_for_editing(node: Any, structures: dict[str, str]) -> None:
+    """`structures` has each one's name by its segment's ID, in the model's order."""
+    display = node.GetDisplayNode()
+    with slicer.util.NodeModify(display):
+        display.SetOpacity2DFill(1)
+        display.SetSliceIntersectionThickness(1)
+        for index, (key, name) in enumerate(structures.items()):
+            node.GetSegmentation().GetSegment(key).SetName(name)
+            node.GetSegmentation().GetSegment(key).SetColor(structure_colour(index))
+            display.SetSegmentVisibility(key, True)
+            display.SetSegmentVisibility2DFill(key, True)
+            display.SetSegmentOpacity2DFill(key, 0.15)
 
 
 def colour_label_map(nodes: OwnedNodes, volume: Any, model: Description, kind: str) -> None:
     colours = {structure.label: (structure.name, palette.colour_of(n)) for n, structure in enumerate(model.structures)}
     if kind != "estimate":
-        colours = {1: (kind, _LOOKS[kind][0])}
+        colours = {1: (kind, _BOUNDS[kind])}
 
     def set_up(table: Any) -> None:
         table.SetTypeToUser()
@@ -88,9 +118,8 @@ def colour_label_map(nodes: OwnedNodes, volume: Any, model: Description, kind: s
     volume.GetDisplayNode().SetAndObserveColorNodeID(table.GetID())
 
 
-def colour_heat_map(nodes: OwnedNodes, volume: Any, variance: np.ndarray) -> None:
-    """The colours span this scan's own doubt, but never so little that noise lights up."""
-    highest = max(float(np.percentile(np.append(variance[variance > 1e-4], 0), 98)), 0.004)
+def colour_heat_map(nodes: OwnedNodes, volume: Any) -> None:
+    """A colour means the same variance in every scan."""
 
     def set_up(table: Any) -> None:
         table.SetTypeToUser()
@@ -107,12 +136,12 @@ def colour_heat_map(nodes: OwnedNodes, volume: Any, variance: np.ndarray) -> Non
     with slicer.util.NodeModify(display):
         display.SetAndObserveColorNodeID(table.GetID())
         display.AutoWindowLevelOff()
-        display.SetWindowLevelMinMax(0, highest)
-        display.SetThreshold(highest / 8, 1)
+        display.SetWindowLevelMinMax(0, HIGHEST_VARIANCE)
+        display.SetThreshold(LOWEST_VARIANCE, 1)
         display.ApplyThresholdOn()
     legend = slicer.modules.colors.logic().AddDefaultColorLegendDisplayNode(volume)
     with slicer.util.NodeModify(legend):
         legend.SetTitleText(_("Variance"))
-        legend.SetLabelFormat("%.3f")
+        legend.SetLabelFormat("%.2f")
         legend.SetNumberOfLabels(3)
         legend.SetSize(0.12, 0.4)

@@ -33,8 +33,17 @@ def fill_table(node: Any, rows: Sequence[Mapping[str, Any]]) -> Any:
     return node
 
 
-def draw_intervals(nodes: OwnedNodes, result: Result) -> None:
-    status = "applicable" if result.applicable else "NOT APPLICABLE"
+def draw(nodes: OwnedNodes, result: Result, is_valid: bool) -> None:
+    """Tables that are not valid keep their rows, but no number."""
+    _draw_intervals(nodes, result)
+    if result.cycle:
+        _draw_curve(nodes, result)
+    if not is_valid:
+        _withdraw(nodes)
+
+
+def _draw_intervals(nodes: OwnedNodes, result: Result) -> None:
+    status = style.status_of(result)
     rows = [
         {"measurement": name, "value": each.value, "lower": each.lower, "upper": each.upper, "unit": each.unit}
         | {
@@ -46,11 +55,18 @@ def draw_intervals(nodes: OwnedNodes, result: Result) -> None:
         }
         for name, each in result.measurements.items()
     ]
+    if review := result.review:
+        for row, final in zip(rows, result.final_measurements.values(), strict=True):
+            row |= {
+                "final": final.value,
+                "final_lower": final.lower,
+                "final_upper": final.upper,
+                "review": review.status,
+            }
     fill_table(nodes.ensure("table", "vtkMRMLTableNode", _("intervals")), rows)
 
 
-def withdraw(nodes: OwnedNodes) -> None:
-    """Empty the tables of a scan that has changed."""
+def _withdraw(nodes: OwnedNodes) -> None:
     for node in filter(None, map(nodes.get, ("table", "curve"))):
         table = node.GetTable()
         for column in map(table.GetColumn, range(table.GetNumberOfColumns())):
@@ -62,15 +78,15 @@ def withdraw(nodes: OwnedNodes) -> None:
         table.Modified()
 
 
-def draw_curve(nodes: OwnedNodes, result: Result) -> None:
-    cycle, names = result.cycle, result.model.structure_names
-    assert cycle is not None
+def _draw_curve(nodes: OwnedNodes, result: Result) -> None:
+    cycle, curve_ml, names = result.cycle, result.final_curve_ml, result.model.structure_names
+    assert cycle is not None and curve_ml is not None
     times, phases = cycle.times_ms, {frame: phase for phase, frame in cycle.frames.items()}
     rows = [
         {"frame": frame, "phase": phases.get(frame)}
         | ({"time_ms": times[frame - 1]} if times else {})
         | {f"{name}_ml": float(volume) for name, volume in zip(names, volumes, strict=True)}
-        for frame, volumes in enumerate(cycle.volumes_ml, 1)
+        for frame, volumes in enumerate(curve_ml, 1)
     ]
     table = fill_table(nodes.ensure("curve", "vtkMRMLTableNode", _("volume of each frame")), rows)
     chart = nodes.ensure("chart", "vtkMRMLPlotChartNode", _("volume-time curve"))
@@ -85,5 +101,5 @@ def draw_curve(nodes: OwnedNodes, result: Result) -> None:
         series.SetPlotType(series.PlotTypeScatter)
         series.SetXColumnName("time_ms" if times else "frame")
         series.SetYColumnName(f"{name}_ml")
-        series.SetColor(style.structure_colour(index))
+        series.SetColor(style.line_colour(index))
         chart.AddAndObservePlotSeriesNodeID(series.GetID())

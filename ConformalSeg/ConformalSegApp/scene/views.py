@@ -9,6 +9,7 @@ import slicer
 from ConformalSegApp.scene.arrays import LPS_RAS
 from ConformalSegLib.scan import Grid
 
+HEAT_MAP_OPACITY = 0.35
 VIEWS = ("Red", "Green", "Yellow")
 # What points right and up, in RAS, in Slicer's axial, sagittal and coronal views: the radiological convention.
 STANDARD_AXES = np.array([[(-1, 0, 0), (0, 1, 0)], [(0, -1, 0), (0, 0, 1)], [(-1, 0, 0), (0, 0, 1)]])
@@ -47,13 +48,16 @@ def turn_to(grid: Grid) -> None:
             view.UpdateMatrices()
 
 
+def _spans(classes: np.ndarray) -> list[np.ndarray]:
+    """The first and the last index of the structures along each axis, or of the whole array if there are none."""
+    profiles = [classes.any(tuple({0, 1, 2} - {axis})) for axis in range(3)]
+    return [np.flatnonzero(profile | ~profile.any())[[0, -1]] for profile in profiles]
+
+
 def face(grid: Grid, classes: np.ndarray) -> None:
     """Turn the views to the scan, and close in on the structures."""
     turn_to(grid)
-    profiles = [np.count_nonzero(classes, tuple({0, 1, 2} - {axis})) for axis in range(3)]
-    spans = [
-        np.flatnonzero(profile)[[0, -1]] if profile.any() else np.array([0, len(profile) - 1]) for profile in profiles
-    ]
+    spans = _spans(classes)
     middle = [int(span.mean()) for span in spans]
     side_mm = 1.7 * max((np.ptp(span) + 1) * mm for span, mm in zip(spans, grid.spacing_mm, strict=True))
     for view in filter(None, _slice_nodes()):
@@ -76,6 +80,25 @@ def jump_to(grid: Grid, index: Any) -> None:
     )
 
 
+def jump_to_slice(grid: Grid, index: int, classes: np.ndarray) -> None:
+    """The views across it go through the middle of the structures."""
+    middle = [int(span.mean()) for span in _spans(classes)]
+    middle[grid.slice_axis] = index
+    jump_to(grid, middle)
+
+
+def is_visible(mask: Any) -> bool:
+    """Of a segmentation or a label map."""
+    return bool(mask.GetDisplayVisibility() if mask.IsA("vtkMRMLSegmentationNode") else shown_in("Label", mask))
+
+
+def hide(mask: Any) -> None:
+    if mask.IsA("vtkMRMLSegmentationNode"):
+        mask.SetDisplayVisibility(False)
+    else:
+        take_off("Label", mask)
+
+
 def shown_in(layer: str, node: Any) -> list[Any]:
     """The views' composite nodes that have this node as their "Foreground" or "Label"."""
     composites = slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode")
@@ -96,7 +119,7 @@ def take_chart_off(chart: Any) -> None:
 
 def show_layers(background: Any, heat_map: Any, heat_map_on: bool) -> None:
     take_off("Foreground", None if heat_map_on else heat_map)
-    overlay = {"foreground": heat_map, "foregroundOpacity": 0.75} if heat_map_on else {}
+    overlay = {"foreground": heat_map, "foregroundOpacity": HEAT_MAP_OPACITY} if heat_map_on else {}
     slicer.util.setSliceViewerLayers(background=background or "keep-current", **overlay)
     _update_legend(heat_map)
 

@@ -75,7 +75,7 @@ def test_a_scan_changed_without_an_event_is_not_saved(reading, volume, tmp_path)
 def test_after_a_reload_the_old_panel_follows_nothing(widget, phantom):
     from ConformalSegApp.scene.scans import add_scan
 
-    old = stand_ins.open_module({})
+    old = stand_ins.open_widget({})
     old.cleanup()
     old.parent.close()
     volume = add_scan(phantom, "scan")

@@ -35,7 +35,7 @@ def test_every_frame_is_drawn_with_its_own_outlines(view, cine_reading, browser)
         with redrawn(view):
             browser.SelectNextItem()
         pictures.append(rendered(view))
-    outline_lengths = [pixels_of(picture, palette.ESTIMATE) for picture in pictures]
+    outline_lengths = [pixels_of(picture, palette.colour_of(2)) for picture in pictures]
     volumes_ml = np.roll(cine_reading.result.cycle.volumes_ml[:, 2], -1)
     between = [1, 2, 4, 5, 6, 7]  # at the two phases, the lower and the upper mask cover a part of the outline
     assert np.corrcoef(np.take(outline_lengths, between), volumes_ml[between])[0, 1] > 0.8

@@ -74,7 +74,7 @@ def test_two_sided_masks_go_where_only_the_intervals_are_supported(widget, ui):
     reading = widget.logic.run(widget.logic.load(STORED / "0.1.0/scan.nii.gz"), STORED / "0.1.0/model")
     ui.confidenceSlider.value = 95
     assert "No lower or upper mask" in ui.cautionLabel.text and reading.masks.label_map("fluid_lower") is None
-    assert reading.masks.segmentation.GetSegmentation().GetNumberOfSegments() == 1 and not ui.maskPromiseLabel.visible
+    assert reading.masks.segmentation.GetSegmentation().GetNumberOfSegments() == 1 and not ui.maskPromiseLabel.text
 
 
 def test_the_manuals_console_snippet_runs(widget, heart_files, tmp_path, monkeypatch):

@@ -7,12 +7,13 @@ import pytest
 import slicer
 import stand_ins
 from makers import dicom, figures, nifti, reoriented, respaced, rotated, small_scan
-from probes import answer_dialogs, column, composite, lines, pixels_of, rendered, segment
-from runtime import load_with_slicer, qt, spin, wait_until
+from probes import answer_dialogs, column, composite, pixels_of, redrawn, rendered, rounded, segment, shown_figures
+from runtime import load_with_slicer, qt, spin
 
 from ConformalSegLib import Scan
 from ConformalSegLib.io.images import read_image
 from ConformalSegLib.model import BUNDLED
+from ConformalSegLib.phantom import make_phantom
 from ConformalSegLib.reports import palette
 
 
@@ -25,7 +26,7 @@ def test_apply_on_a_real_heart_equals_the_command_line(widget, ui, apply, heart_
     assert column(reading.table, "measurement") == list(expected)
     for key in ("value", "lower", "upper"):
         assert column(reading.table, key) == pytest.approx([each[key] for each in expected.values()], rel=1e-5)
-    assert lines(widget) == str(reading.result).splitlines()[:3] and "90% interval" in lines(widget)[2]
+    assert shown_figures(widget.panel.view.table) == rounded(reading.result.measurements)
     nodes = {"segmentation": reading.masks.label_map(), "uncertainty": reading.uncertainty}
     nodes |= {name: reading.masks.label_map(name) for name in ("LV_lower", "RV_upper")}
     for name, node in nodes.items():
@@ -39,16 +40,16 @@ def test_apply_on_a_real_heart_equals_the_command_line(widget, ui, apply, heart_
     ui.leniencySlider.value = 7
     ui.structureBox.setCurrentText("RV")
     picture = rendered(view)
-    assert all(pixels_of(picture, colour) > 300 for colour in (palette.LOWER, palette.ESTIMATE, palette.UPPER))
+    assert all(pixels_of(picture, colour) > 300 for colour in (palette.LOWER, palette.colour_of(0), palette.UPPER))
     display = reading.masks.segmentation.GetDisplayNode()
     assert display.GetSegmentVisibility("RV_upper") and not display.GetSegmentVisibility("LV_upper")
 
     unstated = figures(reading.result)
     ui.phaseBox.currentIndex = 1
     assert np.ptp(figures(reading.result), axis=1).sum() < np.ptp(unstated, axis=1).sum()
-    assert ui.confidenceSlider.maximum == 96
-    ui.confidenceSlider.value = 96
-    assert reading.result.confidence == 0.96 and reading.masks.label_map("LV_lower") and ui.maskPromiseLabel.visible
+    assert ui.confidenceSlider.maximum == 98
+    ui.confidenceSlider.value = 98
+    assert reading.result.confidence == 0.98 and reading.masks.label_map("LV_lower") and ui.maskPromiseLabel.text
 
 
 def test_the_first_screen_is_open_a_volume_a_model_and_apply(widget, ui):
@@ -59,7 +60,12 @@ def test_the_first_screen_is_open_a_volume_a_model_and_apply(widget, ui):
         for each in slicer.util.findChildren(widget.parent)
         if each.inherits("QAbstractButton") or each.inherits("QSlider")
     ]
-    assert {each.name for each in controls if each.visible} == {"openFileButton", "openFolderButton", "applyButton"}
+    assert {each.name for each in controls if each.visible} == {
+        "openFileButton",
+        "openFolderButton",
+        "openWorklistButton",
+        "applyButton",
+    }
     assert ui.volumeSelector.visible and ui.modelBox.visible and not ui.applyButton.enabled
     assert [ui.modelBox.itemText(row) for row in range(3)] == ["cardiac-cine", "fluid-draft", "phantom (synthetic)"]
 
@@ -68,11 +74,12 @@ def test_sliders_redraw_masks_and_intervals_without_the_worker(widget, ui, readi
     from ConformalSegApp.runtime.worker import worker
 
     worker().stop()
-    before = lines(widget), widget.panel.view.bars.rows[0][1].pixmap.toImage()
+    table = widget.panel.view.table
+    before = shown_figures(table), table.cells["fluid_volume"][1].grab().toImage()
     ui.confidenceSlider.value, ui.leniencySlider.value = 97, 4
     expected = model.bounds(reading.stored.prediction, 0.97, 0.01)
-    assert lines(widget) == [str(expected).splitlines()[0]] != before[0]
-    assert widget.panel.view.bars.rows[0][1].pixmap.toImage() != before[1]
+    assert shown_figures(table) == rounded(expected.measurements) != before[0]
+    assert table.cells["fluid_volume"][1].grab().toImage() != before[1]
     assert column(reading.table, "upper") == [expected.measurements["fluid_volume"].upper]
     np.testing.assert_array_equal(segment(reading, "fluid_upper"), expected.masks[0].upper["fluid"])
     np.testing.assert_array_equal(
@@ -81,16 +88,21 @@ def test_sliders_redraw_masks_and_intervals_without_the_worker(widget, ui, readi
     assert "97%" in ui.intervalPromiseLabel.text and "1%" in ui.maskPromiseLabel.text and worker().pid is None
 
 
-def test_the_heat_map_has_a_legend_and_switches_off(ui, reading, view, tmp_path):
-    def purple():
-        red, green, blue = rendered(view).transpose(2, 0, 1)
-        return (red > green + 40) & (blue > green + 40)
+def test_the_heat_map_has_one_scale_and_leaves_the_anatomy_visible(ui, reading, apply, view):
+    from ConformalSegApp.scene.scans import add_scan
 
     ui.nextSliceButton.click()
-    assert composite().GetForegroundVolumeID() == reading.uncertainty.GetID()
-    assert purple()[:, :450].sum() > 100 and purple()[:, 470:].sum() > 500
-    ui.heatMapBox.click()
-    assert composite().GetForegroundVolumeID() is None and not purple().any()
+    with_heat = rendered(view)
+    with redrawn(view):
+        ui.heatMapBox.click()
+    without = rendered(view)
+    covered = (with_heat != without).any(-1)
+    assert covered[:, 470:].sum() > 500, "it has no legend"
+    covered[:, 430:] = False
+    assert covered.sum() > 100
+    assert np.corrcoef(with_heat[covered][:, 1], without[covered][:, 1])[0, 1] > 0.95
+    displays = [each.uncertainty.GetDisplayNode() for each in (reading, apply(add_scan(make_phantom(1)[0], "other")))]
+    assert displays[0].GetWindowLevelMax() == displays[1].GetWindowLevelMax()
 
 
 def test_surfaces_in_3d_follow_the_sliders(ui, reading):
@@ -100,11 +112,12 @@ def test_surfaces_in_3d_follow_the_sliders(ui, reading):
         )
         return surface.GetNumberOfPoints() if surface else 0
 
+    assert not reading.masks.segmentation.GetDisplayNode().GetVisibility3D()
     ui.surfacesBox.click()
-    wait_until(points)
+    assert reading.masks.segmentation.GetDisplayNode().GetVisibility3D()
     before = points()
     ui.leniencySlider.value = 0
-    wait_until(lambda: points() not in (0, before))
+    assert points() not in (0, before)
     display = reading.masks.segmentation.GetDisplayNode()
     opacities = [display.GetSegmentOpacity3D(f"fluid_{kind}") for kind in ("upper", "estimate", "lower")]
     assert opacities == sorted(set(opacities)) and ui.resultPane.visible
@@ -129,10 +142,10 @@ def test_a_scan_that_is_not_applicable_cannot_be_mistaken(widget, ui, apply, pha
     from ConformalSegApp.scene.scans import add_scan
 
     reading = apply(add_scan(respaced(phantom, (15, 5, 5)), "doubled"))
-    assert (
-        ui.verdictLabel.visible and "pixel size is 5 mm" in ui.verdictLabel.text and not ui.intervalPromiseLabel.visible
-    )
-    assert lines(widget)[0].endswith("no guarantee") and column(reading.table, "status") == ["NOT APPLICABLE"]
+    assert ui.verdictLabel.visible and "pixel size is 5 mm" in ui.verdictLabel.text and not ui.intervalPromiseLabel.text
+    assert len(shown_figures(widget.panel.view.table)["fluid_volume"]) == 1 and column(reading.table, "status") == [
+        "NOT APPLICABLE"
+    ]
     assert np.isnan(column(reading.table, "lower")).all() and "NOT APPLICABLE" in reading.masks.label_map().GetName()
     assert list(reading.masks.segmentation.GetSegmentation().GetSegmentIDs()) == ["fluid_estimate"]
     assert pixels_of(rendered(view), palette.LOWER) == 0
@@ -149,7 +162,11 @@ def test_each_volume_keeps_its_own_result_and_shows_no_other(widget, ui, apply, 
     )
     second = apply(other)
     ui.volumeSelector.setCurrentNodeID(reading.source.GetID())
-    assert reading.is_shown and not second.is_shown and lines(widget) == str(reading.result).splitlines()[:1]
+    assert (
+        reading.is_shown
+        and not second.is_shown
+        and shown_figures(widget.panel.view.table) == rounded(reading.result.measurements)
+    )
     assert composite().GetBackgroundVolumeID() == reading.source.GetID()
 
 
@@ -239,7 +256,7 @@ def test_text_goes_through_the_translation_hooks(widget, ui, reading):
     try:
         ui.confidenceSlider.value = 80
         assert all(
-            text.startswith("!") for text in (lines(widget)[0], ui.intervalPromiseLabel.text, ui.aboutLabel.text)
+            text.startswith("!") for text in (ui.signButton.text, ui.intervalPromiseLabel.text, ui.aboutLabel.text)
         )
     finally:
         qt.QCoreApplication.removeTranslator(translator)

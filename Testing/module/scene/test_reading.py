@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 import slicer
-import stand_ins
 import vtk
-from makers import beating, figures, nifti, reoriented, written
-from probes import answer_dialogs, column, composite, erase_a_slice, lines, save_and_reopen, segment
+from hearts import ED_FRAME, ES_FRAME
+from makers import figures, nifti, reoriented, written
+from probes import answer_dialogs, column, composite, erase_a_slice, rounded, save_and_reopen, segment, shown_figures
 from runtime import spin
 
-from ConformalSegLib import Scan, read_scan
+from ConformalSegLib import Scan
 from ConformalSegLib.io.result_json import result_json
 
 
@@ -28,37 +28,13 @@ def test_outputs_share_a_folder_and_running_again_replaces_them(apply, reading, 
     assert (slicer.mrmlScene.GetNumberOfNodes(), hierarchy.GetNumberOfItems()) == before
 
 
-def test_edit_hands_over_a_copy_and_hides_the_guarantee(ui, apply, reading, volume):
-    ui.editButton.click()
-    editor = slicer.util.getModuleWidget("SegmentEditor").editor
-    copy = editor.segmentationNode()
-    assert stand_ins.calls == [("selectModule", "SegmentEditor")]
-    assert editor.sourceVolumeNode() is volume
-    assert (
-        "no guarantee" in copy.GetName()
-        and not reading.is_shown
-        and not ui.resultPane.visible
-        and ui.withheldLabel.visible
-    )
-    edited = erase_a_slice(copy, "fluid", volume)
-    assert 0 < edited.sum() < segment(reading, "fluid_estimate").sum() == reading.stored.prediction.classes.sum()
-
-    ui.restoreButton.click()
-    assert ui.resultPane.visible and reading.is_shown and not copy.GetDisplayVisibility()
-    apply(volume)
-    np.testing.assert_array_equal(slicer.util.arrayFromSegmentBinaryLabelmap(copy, "fluid", volume), edited)
-    copy.SetDisplayVisibility(True)
-    spin()
-    assert not ui.resultPane.visible
-
-
 @pytest.mark.parametrize("then", ["wait", "slide", "apply", "save"])
-def test_an_edit_in_place_is_kept_and_loses_the_guarantee(widget, ui, apply, reading, volume, tmp_path, then):
+def test_an_edit_of_a_bound_is_kept_and_loses_the_guarantee(widget, ui, apply, reading, volume, tmp_path, then):
     node = reading.masks.segmentation
     edited = erase_a_slice(node, "fluid_lower", volume)
     if then == "wait":
         spin()
-        assert not ui.resultPane.visible and "no guarantee" in ui.withheldLabel.text
+        assert not ui.resultPane.visible and "not counted" in ui.withheldLabel.text
     elif then == "slide":
         ui.leniencySlider.value = 0
         assert not ui.resultPane.visible
@@ -146,7 +122,9 @@ def test_a_saved_scene_reopens_live_without_the_model(widget, ui, phantom, tmp_p
     shutil.rmtree(tmp_path / "model")
     for name in ("first.mrb", "second.mrb"):
         save_and_reopen(tmp_path / name)
-        assert ui.confidenceSlider.value == 80 and lines(widget) == str(before.result).splitlines()[:1]
+        assert ui.confidenceSlider.value == 80 and shown_figures(widget.panel.view.table) == rounded(
+            before.result.measurements
+        )
     reading = widget.panel.reading
     ui.confidenceSlider.value = 95
     assert reading.is_shown and result_json(reading.result) == result_json(expected) and not reading.masks.edits()
@@ -157,19 +135,15 @@ def test_a_saved_scene_reopens_live_without_the_model(widget, ui, phantom, tmp_p
     assert (tmp_path / "out/fluid_lower.nii.gz").exists()
 
 
-@pytest.fixture
-def frames(data):
-    return [read_scan(path) for path in sorted(data.glob("acdc/patient063/*_frame??.nii.gz"))]
-
-
-def test_a_cine_from_opening_to_confirming_and_reopening(widget, ui, apply, frames, tmp_path):
-    cine = beating(*frames, weights=(0.5, 0, 0.9, 1))
+def test_a_cine_from_opening_to_confirming_and_reopening(widget, ui, apply, heart_name, heart_cine, tmp_path):
+    cine = Scan(np.roll(heart_cine.voxels, 1, 0), heart_cine.grid)
     _timer = answer_dialogs(nifti(tmp_path / "cine.nii", cine.voxels, cine.grid))
     ui.openFileButton.click()
     volume = ui.volumeSelector.currentNode()
-    reading = apply(volume, "cardiac-cine")
+    reading = apply(volume, heart_name)
     browser = slicer.mrmlScene.GetFirstNodeByClass("vtkMRMLSequenceBrowserNode")
-    assert reading.result.applicable and "LV EF" in lines(widget)[3] and "confirm" in ui.framesLabel.text
+    assert reading.result.applicable
+    assert not ui.confirmButton.checked
     assert browser.GetSelectedItemNumber() + 1 == ui.firstFrameBox.value == 2
     chart = slicer.mrmlScene.GetFirstNodeByClass("vtkMRMLPlotChartNode")
     assert (
@@ -190,7 +164,7 @@ def test_a_cine_from_opening_to_confirming_and_reopening(widget, ui, apply, fram
     assert (
         set(reading.result.cycle.chosen_by.values()) == {"model, confirmed by the user"} and not ui.framesLabel.visible
     )
-    other = 7 - ui.secondFrameBox.value
+    other = ui.secondFrameBox.value - 1
     ui.secondFrameBox.value = other
     ui.confirmButton.click()
     result = widget.panel.reading.result
@@ -203,14 +177,15 @@ def test_a_cine_from_opening_to_confirming_and_reopening(widget, ui, apply, fram
     np.testing.assert_array_equal(segment(reading, "LV_estimate"), result.cycle.classes[0] == 3)
 
 
-def test_two_volumes_give_an_ejection_fraction(widget, ui, frames, cardiac, tmp_path):
+def test_two_volumes_give_an_ejection_fraction(widget, ui, heart_name, heart_model, heart_cine, tmp_path):
+    frames = [heart_cine.frame(number - 1) for number in (ED_FRAME, ES_FRAME)]
     ed, es = (widget.logic.load(written(tmp_path / f"{number}.nrrd", scan)) for number, scan in enumerate(frames))
     spin()
     ui.volumeSelector.setCurrentNodeID(ed.GetID())
-    ui.modelBox.currentIndex, ui.heightBox.value, ui.weightBox.value = 0, 180, 80
+    ui.modelBox.currentIndex, ui.heightBox.value, ui.weightBox.value = ui.modelBox.findData(heart_name), 180, 80
     ui.secondVolumeSelector.setCurrentNodeID(es.GetID())
     ui.applyButton.click()
-    expected = cardiac.bounds(cardiac.predict_pair(frames[0].with_body(180, 80), frames[1]))
+    expected = heart_model.bounds(heart_model.predict_pair(frames[0].with_body(180, 80), frames[1]))
     np.testing.assert_allclose(figures(widget.panel.reading.result), figures(expected), rtol=0.005)
     ui.showSecondButton.click()
     spin()

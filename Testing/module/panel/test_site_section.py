@@ -4,12 +4,14 @@ import numpy as np
 import pydicom
 import pytest
 import slicer
+from hearts import ED_FRAME, ES_FRAME, beating_heart, heart_cases
 from makers import dicom, nifti, written
-from probes import answer_dialogs, column, erase_a_slice, lines, save_and_reopen, segment
+from probes import answer_dialogs, column, erase_a_slice, lines, mouse_click, save_and_reopen, segment
 from runtime import spin
 from scipy import ndimage
 
 from ConformalSegLib import Model, read_cases
+from ConformalSegLib.io.images import read_image, write_image
 from ConformalSegLib.io.result_json import result_json
 from ConformalSegLib.phantom import SAMPLE_SEED, make_phantom
 
@@ -63,9 +65,9 @@ def test_cases_accrue_a_shortfall_is_flagged_and_one_button_calibrates(widget, u
 
 def test_a_corrected_estimate_cannot_pass_as_independent(widget, ui, apply, reading, volume, tmp_path):
     ui.editButton.click()
-    erase_a_slice(reading.masks.edits()[0], "fluid", volume)
+    erase_a_slice(reading.corrections.node(0), "fluid", volume)
     save_and_reopen(tmp_path / "scene.mrb")
-    copy = slicer.util.getNode("scan copy*")
+    copy = slicer.util.getNode("scan corrections")
     add_case(ui, copy, "a", origin=0)
     assert "how it was drawn" in ui.errorLabel.text
     add_case(ui, copy, "a")
@@ -73,10 +75,14 @@ def test_a_corrected_estimate_cannot_pass_as_independent(widget, ui, apply, read
     add_case(ui, copy, "a", origin=2)
     assert ui.siteList.count == 1 and not ui.calibrateButton.enabled
 
+    ui.discardButton.click()
     ui.correctedBox.click()
     ui.calibrateButton.click()
     reading = apply(slicer.util.getNode("scan"), "phantom-site-corrected-1")
-    assert "50% agreement with your reviewers" in lines(widget)[0] and "reviewers" in ui.intervalPromiseLabel.text
+    assert (
+        "50% agreement with your reviewers" in widget.panel.view.table.corner.text
+        and "reviewers" in ui.intervalPromiseLabel.text
+    )
     assert column(reading.table, "bounds") == ["agreement with your reviewers"]
 
 
@@ -142,3 +148,84 @@ def test_export_refers_only_to_the_files_that_were_measured(widget, ui, apply, p
     _timer = answer_dialogs(tmp_path, tmp_path / "second")
     ui.exportButton.click()
     assert pydicom.dcmread(tmp_path / "second/segmentation.dcm").PatientID == "own"
+
+
+def test_a_corrected_study_goes_to_the_sites_set_in_one_click(widget, ui, cine_reading, heart_name):
+    assert not ui.addReviewedButton.visible
+    base = int(np.flatnonzero((cine_reading.result.final_classes[0] == 3).any((1, 2)))[0])
+    widget.panel.slices.switches[0, base, "LV"].click()
+    mouse_click(ui.addReviewedButton)
+    entries, final = widget.logic.site(heart_name).entries(), cine_reading.result.final_measurements
+    assert [(each.record.phase, each.origin) for each in entries] == [("ED", "corrected"), ("ES", "corrected")]
+    assert [each.record.true_ml[2] for each in entries] == pytest.approx([final["LV_EDV"].value, final["LV_ESV"].value])
+    assert entries[0].patient == entries[1].patient
+
+
+def test_cases_of_an_earlier_model_are_scored_again_with_one_button(widget, ui, apply, volume):
+    apply(volume)
+    add_case(ui, drawn(volume, make_phantom(SAMPLE_SEED)[1]), "a")
+    assert ui.scoreEarlierButton.isHidden()
+    widget.logic.site("phantom").path.rename(widget.logic.site("phantom").path.with_name("earlier-weights.json"))
+    widget.enter()
+    assert ui.siteList.count == 0
+    assert not ui.scoreEarlierButton.isHidden()
+    ui.scoreEarlierButton.click()
+    assert ui.siteList.item(0).text() == "a (independent)"
+    assert ui.scoreEarlierButton.isHidden()
+
+
+@pytest.mark.parametrize("from_a_cine", [False, True])
+def test_totalsegmentators_two_phases_give_an_ejection_fraction(widget, ui, hearts_tool, from_a_cine):
+    from ConformalSegApp.scene.scans import add_scan
+
+    cine, classes = beating_heart()
+    frames = (ED_FRAME, ES_FRAME)
+    volumes = [add_scan(cine, "cine")] * 2 if from_a_cine else [add_scan(cine.frame(n - 1), "frame") for n in frames]
+    ui.volumeSelector.setCurrentNodeID(volumes[0].GetID())
+    widget.panel.inputs.list_models(widget.logic.add_model(hearts_tool))
+    widget.enter()
+    if not from_a_cine:
+        ui.secondVolumeSelector.setCurrentNodeID(volumes[1].GetID())
+    names = {"heart_ventricle_right": 1, "heart_myocardium": 2, "heart_ventricle_left": 3, "heart_atrium_left": 9}
+    for selector, box, frame in zip(
+        (ui.externalSelector, ui.secondExternalSelector),
+        (ui.externalFrameBox, ui.secondExternalFrameBox),
+        frames,
+        strict=True,
+    ):
+        node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSegmentationNode", "theirs")
+        node.CreateDefaultDisplayNodes()
+        for name, number in names.items():
+            key, voxels = node.GetSegmentation().AddEmptySegment("", name), classes[frame - 1] == number
+            slicer.util.updateSegmentBinaryLabelmapFromArray(voxels.astype(np.uint8), node, key, volumes[0])
+        assert selector.visible
+        assert box.visible == from_a_cine
+        selector.setCurrentNodeID(node.GetID())
+        box.value = frame
+    mouse_click(ui.applyButton)
+    assert not ui.errorLabel.text
+    edv, esv = (np.count_nonzero(classes[frame - 1] == 3) for frame in frames)
+    fraction = widget.panel.reading.result.measurements["LV_EF"]
+    assert fraction.value == pytest.approx(100 - 100 * esv / edv)
+    assert fraction.lower < fraction.upper
+    assert "LV_EF" in lines(widget)[0]
+
+
+@pytest.fixture(scope="module")
+def hearts_tool(tmp_path_factory):
+    """A model that puts bounds on a tool which leaves out a few voxels."""
+    from ConformalSegLib.cli import main
+
+    folder = tmp_path_factory.mktemp("tool")
+    header, *rows = heart_cases(folder, range(10)).read_text().splitlines()
+    for number, row in enumerate(rows):
+        label = read_image(folder / row.split(",")[3])
+        kept = np.random.default_rng(number).random(label.voxels.shape) > 0.03
+        write_image(folder / f"tool{number}.nii", label.voxels * kept, label.grid)
+    listed = [f"{header},prediction", *(f"{row},tool{number}.nii" for number, row in enumerate(rows))]
+    (folder / "cases.csv").write_text("\n".join(listed))
+    assert (
+        main(["calibrate", str(folder / "cases.csv"), "--out", str(folder / "tool"), "--labels", "RV=1,MYO=2,LV=3"])
+        == 0
+    )
+    return folder / "tool"
