@@ -8,7 +8,7 @@ from fractions import Fraction
 import numpy as np
 
 from ConformalSegLib.anatomy.centiles import NormalRange
-from ConformalSegLib.anatomy.checks.flaws import CAUTION, OBJECTION, texts
+from ConformalSegLib.anatomy.checks.flaws import CAUTION, OBJECTION, REMEDY, texts
 from ConformalSegLib.conformal.applicability import unusual_sizes
 from ConformalSegLib.conformal.calibration import Calibration
 from ConformalSegLib.conformal.ranks import exact, patients_needed
@@ -81,7 +81,7 @@ def findings_of(
     sizes = [summary.sizes for summary in summaries]
     structures, volumes_ml = model.structure_names, np.array([each.volume_ml for each in sizes])
     flaws = model.anatomy.checks.flaws_together(structures, volumes_ml, [each.inspection for each in summaries])
-    objections = [*texts(flaws, OBJECTION)]
+    objections = [*implausible, REMEDY] if (implausible := texts(flaws, OBJECTION)) else []
     objections += model.domain.objections([summary.traits for summary in summaries], calibration)
     if len(sizes) > 1 and not objections:
         objections = model.anatomy.pair_objections(structures, volumes_ml)

@@ -1,7 +1,7 @@
 """What the default model makes of spoilt scans, and of the same scans untouched.
 
 Arguments: the split of hearts.csv, which is `calibration` unless given, and how many of its patients to take.
-Limits are set on `train`. Each patient gives one scan to each kind of spoiling: ED and ES take turns, and so do the
+Limits are set on `train`. Each patient gives one scan to each kind of spoiling: ED and ES take turns, and so do three
 middle slices. Intervals are the narrow ones, without the allowance for other hospitals.
 """
 
@@ -22,7 +22,7 @@ from ConformalSegLib import Model, read_cases
 from ConformalSegLib.anatomy.checks.flaws import CAUTION, OBJECTION, texts
 from ConformalSegLib.calibrating.labelled import read_labelled
 from ConformalSegLib.inference.external import from_classes
-from ConformalSegLib.prediction import CinePrediction, volumes_ml
+from ConformalSegLib.prediction import volumes_ml
 
 DATA = Path(os.environ["CONFORMALSEG_DATA"])
 
@@ -38,7 +38,6 @@ def spoilt_scans(scan, middle):
     for kind in ("dark", "blank", "noisy", "blurred", "ghosted", "displaced"):
         yield f"One slice {kind}", spoilt(scan, kind, middle)
     yield "A slice stored twice", stored_twice(scan, middle)
-    yield "Two basal slices missing", with_slices(scan, slice(2, None))
     yield "Three basal slices missing", with_slices(scan, slice(3, None))
 
 
@@ -94,16 +93,13 @@ def main(split="calibration", count=None):
         holding = np.flatnonzero((patient[turn][1] == 3).any((1, 2)))
         middle = holding[len(holding) // 2] + (0, -1, 1)[number % 3]
         rows["Untouched"].append(outcome(model, prediction, true_ml[[turn]]))
-        cut = {}
         for kind, other in spoilt_scans(scan, middle):
-            cut[kind] = model.predict(other, phases[turn])
-            rows[kind].append(outcome(model, cut[kind], true_ml[[turn]]))
-        halves = {turn: cut["Two basal slices missing"]}
-        halves[1 - turn] = model.predict(with_slices(scans[1 - turn], slice(2, None)), phases[1 - turn])
-        rows["Two basal slices missing"].append(outcome(model, halves[1 - turn], true_ml[[1 - turn]]))
-        rows["Two basal slices missing, as a pair"].append(
-            outcome(model, CinePrediction((halves[0], halves[1])), true_ml)
-        )
+            rows[kind].append(outcome(model, model.predict(other, phases[turn]), true_ml[[turn]]))
+        cut = model.predict_pair(*(with_slices(each, slice(2, None)) for each in scans))
+        alone = [outcome(model, volume, true_ml[[index]]) for index, volume in enumerate(cut.volumes)]
+        rows["Two basal slices missing"] += alone
+        rows[f"Those with slices {'of 8 mm or more' if scan.grid.spacing_mm[0] > 7.5 else 'under 8 mm'}"] += alone
+        rows["Two basal slices missing, as a pair"].append(outcome(model, cut, true_ml))
         for name, emptied in (("three middle", slice(middle - 1, middle + 2)), ("one middle", middle)):
             rows[f"Another tool's mask, {name} empty"].append(another_tools(model, prediction, scan, emptied))
         if previous:

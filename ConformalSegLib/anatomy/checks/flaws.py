@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 OBJECTION = "objection"  # the bounds are withheld
 CAUTION = "caution"  # the bounds are kept, with a warning
 REMARK = "remark"  # nothing is wrong
+REMEDY = "Look at the images and their contours. If the scan is at fault, export or acquire it again."
 QUALITY_KEPT = {OBJECTION: 0.5, CAUTION: 0.95, REMARK: 1.0}
 
 

@@ -40,6 +40,9 @@ class Stack:
         image, classes, discarded = map(layout.apply, (scan.voxels, classes, discarded))
         return cls(image, classes, discarded, scan.grid.spacing_mm[list(layout.axes)], structures, phase)
 
+    def mask(self, name: str) -> np.ndarray:
+        return self.classes == self.structures.index(name) + 1
+
     @cached_property
     def slices_ml(self) -> np.ndarray:
         """[slice, structure]"""

@@ -23,7 +23,8 @@ LARGEST_AT_ES_ML = LARGEST_ML | {"MYO": 375}
 ENCLOSED = 0.5  # of the LV's border
 APEX_WIDTH, ABRUPT_WIDTH = 0.6, 0.75  # of the widest slice's area
 SHORTEST = 0.4  # of the LV's width
-BASE_LIMIT, BASE_LIMIT_AT_ES, ABRUPT_BASE_LIMIT = 0.4, -0.8, 3.0
+BASE_LIMIT, BASE_LIMIT_AT_ES, ABRUPT_BASE_LIMIT = -0.6, -1.5, 3.0
+USUAL_MUSCLE = 0.2  # in the cavity of a slice
 
 
 def dips(stack: Stack) -> Iterator[Flaw]:
@@ -57,10 +58,9 @@ def enclosure(stack: Stack) -> Iterator[Flaw]:
 
     if not (stack.profile_ml("LV").any() and stack.profile_ml("MYO").any()):
         return
-    classes = stack.classes[(slice(None), *stack.box)]
-    cavity = classes == stack.structures.index("LV") + 1
-    border = classes[ndimage.binary_dilation(cavity, np.ones((1, 3, 3))) & ~cavity]
-    if np.count_nonzero(border == stack.structures.index("MYO") + 1) < ENCLOSED * len(border):
+    cavity, wall = (stack.mask(name)[(slice(None), *stack.box)] for name in ("LV", "MYO"))
+    border = ndimage.binary_dilation(cavity, np.ones((1, 3, 3))) & ~cavity
+    if np.count_nonzero(wall & border) < ENCLOSED * np.count_nonzero(border):
         yield Flaw(OBJECTION, "enclosure", "The myocardium does not enclose the LV. The labels may be swapped.")
 
 
@@ -97,15 +97,28 @@ def length_to_width(stack: Stack) -> float:
 
 
 def base_score(stack: Stack, base: int) -> float:
-    """Log-odds that basal slices are missing: the heart is short, and much of the RV lies in the end slice.
+    """Log-odds that basal slices are missing: the heart is short, and its top slice has much RV and papillary muscle.
 
     A logistic regression, of whole stacks against the same without their first two slices.
     """
     outer_ml, rv_ml = stack.profile_ml("LV", "MYO"), stack.profile_ml("RV")
     if not rv_ml.any():
-        return 8.5 - 12.8 * length_to_width(stack)
+        return 7.2 - 12.5 * length_to_width(stack)
     rv_share_per_mm = rv_ml[base] / rv_ml.sum() / stack.spacing_mm[0]
-    return 5.0 - 12.8 * length_to_width(stack) + 206 * rv_share_per_mm - 2.0 * rv_ml[base] / outer_ml.max()
+    rv_beside_lv = rv_ml[base] / outer_ml.max()
+    muscle = _muscle_in_cavity(stack, base)
+    return 1.56 - 12.55 * length_to_width(stack) + 181 * rv_share_per_mm - 3.0 * rv_beside_lv + 15.6 * muscle
+
+
+def _muscle_in_cavity(stack: Stack, index: int) -> float:
+    """How dark the LV is in a slice, from 0 for its brightest blood to 1 for its wall."""
+    if "MYO" not in stack.structures:
+        return USUAL_MUSCLE
+    cavity, wall = (stack.image[index][stack.mask(name)[index]].astype(float) for name in ("LV", "MYO"))
+    if not (len(cavity) and len(wall)):
+        return 0.0
+    blood = np.percentile(cavity, 90)
+    return float(np.clip((blood - cavity) / max(blood - np.median(wall), 1e-9), 0, 1).mean())
 
 
 def _contents(stack: Stack, index: int) -> str:

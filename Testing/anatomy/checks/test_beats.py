@@ -7,12 +7,14 @@ import numpy as np
 import pytest
 from hearts import ED_FRAME, ES_FRAME, LV, beating_heart
 from makers import ORIENTATIONS, dicom, figures, reoriented, written
-from spoiling import SPOILT_IMAGES, half_stack_doubled_frames, motionless, out_of_step, spoilt, with_slices, with_voxels
+from spoiling import SPOILT_IMAGES, half_stack_doubled_frames, motionless, out_of_step, spoilt, with_voxels
 
 from ConformalSegLib import InputError, Scan, read_scan
 from ConformalSegLib.anatomy.checks.beat import Beat, beat_flaws
-from ConformalSegLib.anatomy.checks.flaws import CAUTION, OBJECTION, texts
+from ConformalSegLib.anatomy.checks.flaws import CAUTION, OBJECTION, Flaw, texts
+from ConformalSegLib.anatomy.checks.inspection import Inspection
 from ConformalSegLib.anatomy.checks.thumbnail import Thumbnail
+from ConformalSegLib.anatomy.checks.ventricles import BASE
 from ConformalSegLib.anatomy.heart import HEART
 from ConformalSegLib.reports import wording
 
@@ -161,9 +163,12 @@ def test_doubt_and_unequal_strokes_lower_a_pairs_quality():
     assert HEART.checks.pair_quality(NAMES, unequal, doubts_ml) < best
 
 
-def test_a_pair_without_its_base_is_cautioned(heart_model, phases):
-    result = heart_model.bounds(heart_model.predict_pair(*(with_slices(scan, slice(4, None)) for scan in phases)))
-    assert "ES: The heart fills end slice 1" in " ".join(result.warnings)
+def test_es_decides_whether_a_pair_lacks_its_base(phases, classes):
+    whole = Inspection(thumbnail=Thumbnail.of(phases[0], classes[0]))
+    cut = whole.with_flaws([Flaw(CAUTION, BASE, "The heart fills end slice 1.")])
+    volumes_ml = np.array([[150.0, 100, 150], [60, 100, 60]])
+    assert not HEART.checks.flaws_together(NAMES, volumes_ml, [cut, whole])
+    assert len(HEART.checks.flaws_together(NAMES, volumes_ml, [cut, cut])) == 2
 
 
 def test_two_frames_match_however_they_are_stored(phases, classes):

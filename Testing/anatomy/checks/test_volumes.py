@@ -30,7 +30,7 @@ def synthetic():
 
 @pytest.fixture(scope="module")
 def real(data):
-    stem = data / "acdc/patient002/patient002_frame01"
+    stem = data / "acdc/patient005/patient005_frame01"
     return read_scan(f"{stem}.nii.gz"), read_image(stem.with_name(f"{stem.name}_gt.nii.gz")).voxels.astype(np.uint8)
 
 
@@ -164,10 +164,10 @@ def test_another_tools_mask_is_checked_too(heart_model, synthetic, tmp_path, cli
     assert "swapped" in verdict(np.array([0, LV, MYO, RV])[whole])
 
 
-def test_a_mask_that_stops_before_the_base_gets_a_caution(synthetic):
-    scan, classes = synthetic[0], synthetic[1].copy()
-    classes[:5] = 0
-    assert "stops abruptly at slice 6" in said(CAUTION, scan, classes)
+def test_a_mask_that_stops_before_the_base_gets_a_caution(real):
+    scan, classes = real[0], real[1].copy()
+    classes[:3] = 0
+    assert "stops abruptly at slice 4" in said(CAUTION, scan, classes)
 
 
 @pytest.mark.parametrize(
