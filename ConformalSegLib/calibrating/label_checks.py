@@ -6,6 +6,7 @@ cases.
 
 import itertools
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,7 +22,8 @@ from ConformalSegLib.scan import Grid
 DOUBT = 1.0
 # Of those voxels, the share that a copy differs in. Independent labels differ in about a third.
 COPY_DIFFERS = 0.08
-FEWEST_IN_DOUBT = 100
+UNTOUCHED = 0.6  # the share of those voxels that lie in slices where it differs so little
+FEWEST_TOGETHER, FEWEST_ALONE = 80, 200  # voxels to judge by, for the whole label and for one structure
 SAME_OUTLINE = 0.02  # differing voxels for each voxel of the outline
 OWN_DICE, OTHERS_DICE = 0.1, 0.5  # a structure is misnumbered if it has less with its own and more with another
 OPEN, ENCLOSED = 0.6, 0.75  # shares of a structure's border that are the wall
@@ -94,24 +96,45 @@ def copied_structures(truth: np.ndarray, prediction: Prediction, model: Descript
     Where a network is in doubt, an independent reader disagrees with it about as often as it says, however easy the
     case. A copy agrees even there, in all slices or in those that nobody touched.
     """
-    copied = []
-    for number, name in enumerate(model.structure_names, 1):
-        label, estimate = truth == number, prediction.classes == number
-        if not (label.any() and estimate.any()):
-            continue
-        label, estimate, log_odds = _cropped(
-            prediction.grid, label | estimate, label, estimate, prediction.log_odds[number - 1]
-        )
+    likenesses = {
+        name: _Likeness.of(truth == number, prediction, number, model.has_network)
+        for number, name in enumerate(model.structure_names, 1)
+        if (truth == number).any() and (prediction.classes == number).any()
+    }
+    together = _Likeness(*map(sum, zip(*likenesses.values(), strict=True)))
+    if together.is_copy(FEWEST_TOGETHER) or np.array_equal(truth, prediction.classes):
+        return list(likenesses)
+    return [name for name, likeness in likenesses.items() if likeness.is_copy(FEWEST_ALONE)]
+
+
+class _Likeness(NamedTuple):
+    """A label beside the estimate, in voxels.
+
+    Attributes:
+        outline: Of the estimate.
+        differing: Anywhere.
+        doubtful: In doubt at the estimate's border. A predictor without a network has none.
+        untouched: Those of them in slices where the label hardly ever differs in one.
+    """
+
+    outline: int = 0
+    differing: int = 0
+    doubtful: int = 0
+    untouched: int = 0
+
+    @classmethod
+    def of(cls, label: np.ndarray, prediction: Prediction, number: int, has_network: bool) -> "_Likeness":
+        estimate, log_odds = prediction.classes == number, prediction.log_odds[number - 1]
+        label, estimate, log_odds = _cropped(prediction.grid, label | estimate, label, estimate, log_odds)
         differs, outline = label != estimate, estimate & _grown(~estimate)
-        is_copy = outline.sum() >= FEWEST_IN_DOUBT / 4 and differs.sum() <= SAME_OUTLINE * outline.sum()
-        if model.has_network:
-            in_doubt = (np.abs(log_odds) < DOUBT) & _grown(estimate)
-            doubtful, differing = in_doubt.sum((1, 2)), (in_doubt & differs).sum((1, 2))
-            untouched = doubtful[differing < COPY_DIFFERS * doubtful].sum()
-            is_copy |= doubtful.sum() >= FEWEST_IN_DOUBT and untouched > doubtful.sum() / 2
-        if is_copy:
-            copied.append(name)
-    return copied
+        in_doubt = (np.abs(log_odds) < DOUBT) & _grown(estimate) & has_network
+        doubtful, differing = in_doubt.sum((1, 2)), (in_doubt & differs).sum((1, 2))
+        return cls(outline.sum(), differs.sum(), doubtful.sum(), doubtful[differing < COPY_DIFFERS * doubtful].sum())
+
+    def is_copy(self, fewest: int) -> bool:
+        """With fewer voxels than `fewest` to judge by, a reader could agree by chance."""
+        same_outline = self.outline >= fewest and self.differing <= SAME_OUTLINE * self.outline
+        return same_outline or (self.doubtful >= fewest and self.untouched > UNTOUCHED * self.doubtful)
 
 
 def require_same_numbering(counts: np.ndarray, model: Description) -> None:
