@@ -43,7 +43,7 @@ class Review:
         time: Of the signature, in ISO 8601 with the local offset.
 
     Example:
-        review = Review().with_slice(result, 0, "RV", 1, on=False).confirming().signed("A. Reader")
+        review = Review().with_slice(result, 0, result.chambers[0].name, 1, on=False).confirming().signed("A. Reader")
         print(reviewed(result, review))
     """
 

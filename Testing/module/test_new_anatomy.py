@@ -61,7 +61,7 @@ def patient(seed, shrinking=(1, 0.75)):
     radii_mm = random.uniform(19, 25) * np.array(shrinking)
     classes = np.array([(distance_mm < radius).view(np.uint8) + (distance_mm < radius + 9) for radius in radii_mm])
     voxels = np.array([500, 200, 1000])[classes] + random.normal(0, 30, classes.shape)
-    drawn = np.where(random.random(classes.shape) < 0.03, np.roll(classes, 1, -1), classes)
+    drawn = np.where(random.random(classes.shape) < 0.3, np.roll(classes, 1, -1), classes)
     return Scan(voxels.astype(np.int16), GRID), drawn
 
 
@@ -129,7 +129,7 @@ def test_the_panel_offers_its_phases_and_shows_its_measurements(bladder, widget,
         assert not ui.phaseBox.isHidden()
         assert ui.phaseBox.itemText(2) == "After voiding (Voided)"
         assert "ratio" in " ".join(lines(widget))
-        assert ui.showSecondButton.text == "Show Voided"
+        assert ui.showSecondButton.text == "Voided"
         ui.showSecondButton.click()
         assert reading.frame.masks is reading.result.masks[1]
     finally:
