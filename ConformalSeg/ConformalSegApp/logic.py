@@ -1,8 +1,7 @@
 """What the panel does, for the Python console too."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -16,6 +15,7 @@ from ConformalSegApp.runtime.worker import worker
 from ConformalSegApp.scene import clicks as click_nodes
 from ConformalSegApp.scene import dicom_database, export, external, scans, sites, tables
 from ConformalSegApp.scene.arrays import grid_of
+from ConformalSegApp.scene.batch_cases import cases_of
 from ConformalSegApp.scene.reading import Reading
 from ConformalSegApp.scene.readings import readings
 from ConformalSegApp.scene.storage import Stored
@@ -23,7 +23,6 @@ from ConformalSegApp.scene.worklist import SceneWorklist
 from ConformalSegLib import Clicks, Model, Scan, batch, read_cases
 from ConformalSegLib.anatomy.centiles import Centiles, NormalRange
 from ConformalSegLib.basics.progress import Progress, unwatched
-from ConformalSegLib.calibrating.cases import Case
 from ConformalSegLib.calibrating.site_set import SiteSet
 from ConformalSegLib.cohort.studies import Study
 from ConformalSegLib.conformal.records import INDEPENDENT
@@ -152,7 +151,7 @@ class Logic:
         if isinstance(cases, str | os.PathLike):
             listed = read_cases(cases).cases
         else:
-            listed, options["read"] = _cases_of(cases)
+            listed, options["read"] = cases_of(cases)
         with self._working([]):
             loaded = _ready(models.load(model, device))
             rows = batch(
@@ -288,26 +287,6 @@ def _in_order_of(first: Scan, second: Scan) -> Scan:
     """A pair's nodes share one grid. A second scan that lies elsewhere stays as it is, for the library to refuse."""
     voxels = None if second.is_cine else placed(second.voxels, second.grid, first.grid)
     return second if voxels is None else replace(second, voxels=voxels, grid=first.grid)
-
-
-def _cases_of(nodes: Sequence[Any]) -> tuple[tuple[Case, ...], Callable[[Case], Scan]]:
-    """With a reader of copies: the batch reads in a thread of its own, which must not touch the scene."""
-    cases, copies = [], {}
-    for node in nodes:
-        copy = _scan_or_error(node)
-        content = node.GetID() if copy.exception() else copy.result().sha256[:8]
-        cases.append(Case(node.GetName(), Path(f"{node.GetName()} {content}"), named_by_path=True))
-        copies[cases[-1].image] = copy
-    return tuple(cases), lambda case: copies[case.image].result()
-
-
-def _scan_or_error(node: Any) -> Future[Scan]:
-    outcome: Future[Scan] = Future()
-    try:
-        outcome.set_result(scans.scan_of(dicom_database.readable_volume(scans.shown_volume(node))))
-    except InputError as error:
-        outcome.set_exception(error)
-    return outcome
 
 
 def _printing(cases: int) -> Progress:

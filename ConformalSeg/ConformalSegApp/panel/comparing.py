@@ -65,17 +65,20 @@ class Comparing(Section):
 
     def _markup(self, comparison: Comparison, is_later: bool) -> str:
         heading = _("From {other} to this study") if is_later else _("From this study to {other}")
-        rows = []
+        titles = "", "", _("Change"), _("Error")
+        rows = ["".join(f'<td style="color: gray">{title}</td>' for title in titles)]
         for change in comparison.changes.values():
             value, lower, upper = change.rounded()
             cells = (
                 change.later.quantity.title,
                 f"{change.earlier.rounded()[0]} → {change.later.rounded()[0]}",
                 f"{value} {change.unit_text}" + (f" ({lower} to {upper})" if lower else ""),
-                {True: _("beyond the error"), False: _("within the error"), None: ""}[change.exceeds_error],
+                {True: _("beyond"), False: _("within"), None: ""}[change.exceeds_error],
             )
             weight = "bold" if change.exceeds_error else "normal"
-            rows.append("".join(f'<td style="font-weight: {weight}">{escape(cell)}&nbsp; </td>' for cell in cells))
+            rows.append(
+                "".join(f'<td style="font-weight: {weight}" nowrap>{escape(cell)}&nbsp; </td>' for cell in cells)
+            )
         notes = escape(" ".join([*comparison.warnings, *comparison.notes]))
         table = "".join(f"<tr>{row}</tr>" for row in rows)
         return f"<b>{escape(heading.format(other=self._other_title))}</b><table>{table}</table><small>{notes}</small>"

@@ -163,7 +163,7 @@ class Panel:
             section.show(None if withheld else reading)
 
     def apply(self) -> None:
-        model, frames = self.inputs.model, self.frames.options(self.reading)
+        model, frames, is_first = self.inputs.model, self.frames.options(self.reading), self.reading is None
         with self.working(_("Segmenting...")) as progress:
             readings().show_only(None)
             self.choose(dialogs.choosing_a_stack(lambda series: self.logic.readable(self.inputs.volume, series)))
@@ -176,7 +176,8 @@ class Panel:
             options.update(frames)
             reading = self.logic.run(self.inputs.volume, model, progress=progress, **options)
             self.choose(reading.source)
-            self.ui.boundsGroup.collapsed = len(reading.result.masks) > 1  # a pair's table and slices need the room
+            if is_first:
+                self.ui.boundsGroup.collapsed = len(reading.result.masks) > 1  # a pair's table and slices need the room
         self.inputs.show_sources(reading)
 
     @contextmanager

@@ -34,6 +34,8 @@ class Patient(Section):
 
     def _show_facts(self, force: bool = False) -> None:
         facts = facts_of(volume) if (volume := self.panel.inputs.volume) else {}
+        if "age_years" in facts:
+            facts["age_years"] = int(facts["age_years"])  # completed years
         for name, box in self._boxes.items():
             show_number(box, facts.get(name, box.minimum), force)
         with silently(self.ui.sexBox):

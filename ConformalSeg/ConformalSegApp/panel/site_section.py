@@ -109,7 +109,8 @@ class SiteSection(Section):
 
         chosen = [entry for entry in entries if entry.origin == self._origin]
         ui.calibrateButton.enabled = bool(chosen)
-        ui.siteCountLabel.text = _("No patients yet. 90% takes at least 9; 30 or more make the bounds dependable.")
+        text = _("No {origin} labels yet. 90% takes at least 9 patients; 30 or more make the bounds dependable.")
+        ui.siteCountLabel.text = text.format(origin=words[self._origin])
         if chosen:
             title = _("With {origin} labels:").format(origin=words[self._origin])
             ui.siteCountLabel.text = "\n".join([title, *_prospects(model, chosen)])

@@ -23,7 +23,8 @@ if TYPE_CHECKING:
     from ConformalSegApp.panel.controller import Panel
 
 PIXELS, DOUBT_PIXELS = 72, 9  # a picture's side before it is fitted to the panel, and the height of its bar
-MOST_COLUMNS, MOST_SLICES = 16, 48
+MOST_COLUMNS, MOST_COLUMNS_OF_PAIR = 14, 20  # two phases leave no room for a second row
+ALL_SLICES_UP_TO, MOST_SLICES = 32, 48
 FULL_DOUBT_SHARE, FULL_DOUBT_ML = 0.025, 10.0  # what fills a bar: a share of a network's typical volume, or else mL
 DOUBT_COLOUR = (255, 40, 130)
 SWITCH = """
@@ -88,7 +89,8 @@ class SliceGrid(Section):
         clear(grid)
         self.pictures, self.switches = {}, {}
         for place, (phase, indices) in enumerate(zip(phases, slices, strict=True)):
-            columns = math.ceil(len(indices) / math.ceil(len(indices) / MOST_COLUMNS))
+            rows = math.ceil(len(indices) / (MOST_COLUMNS_OF_PAIR if len(phases) > 1 else MOST_COLUMNS))
+            columns = math.ceil(len(indices) / rows)
             for start in range(0, len(indices), columns):
                 grid.addWidget(_title(phase, "font-weight: bold"), line, 0)
                 for below, name in enumerate(names, line + 1):
@@ -147,7 +149,7 @@ def _cavities(reading: Reading) -> dict[str, int]:
 
 def _listed(rows: list[SliceRow]) -> list[SliceRow]:
     """Of a long stack, those that hold something or could, and of those an even sample."""
-    if len(rows) > 2 * MOST_COLUMNS:
+    if len(rows) > ALL_SLICES_UP_TO:
         rows = [row for row in rows if row.volume_ml.any() or row.switchable] or rows
     step = math.ceil(len(rows) / MOST_SLICES)
     return [row for number, row in enumerate(rows) if number % step == 0 or row.switchable]

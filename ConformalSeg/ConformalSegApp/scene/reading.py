@@ -7,17 +7,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import slicer
 from slicer.i18n import tr as _
 
 from ConformalSegApp.runtime.timers import single_shot
-from ConformalSegApp.scene import storage, style, tables, views
+from ConformalSegApp.scene import storage, views
 from ConformalSegApp.scene.controls import CONTROLS, Controls
-from ConformalSegApp.scene.corrections import CorrectionNodes
-from ConformalSegApp.scene.heat_map import HeatMap
-from ConformalSegApp.scene.masks import Frame, MaskNodes
+from ConformalSegApp.scene.display import Display
+from ConformalSegApp.scene.masks import Frame
 from ConformalSegApp.scene.owned import SOURCE, OwnedNodes
-from ConformalSegApp.scene.scans import world_grid
 from ConformalSegApp.scene.sources import Sources
 from ConformalSegLib.anatomy import phase_named
 from ConformalSegLib.anatomy.normal_ranges import NormalRanges
@@ -26,6 +23,7 @@ from ConformalSegLib.errors import InputError, choose
 from ConformalSegLib.inference import cine
 from ConformalSegLib.io.results import write_result
 from ConformalSegLib.prediction import CinePrediction
+from ConformalSegLib.result import Result
 from ConformalSegLib.reviewing.corrections import reviewed
 from ConformalSegLib.reviewing.review import Review
 
@@ -36,15 +34,15 @@ class Reading:
     """`result` is the library's Result. `update` and `amend` change it, and the nodes, without new inference."""
 
     def __init__(self, nodes: OwnedNodes, stored: storage.Stored, controls: Controls, review: Review) -> None:
-        self.nodes, self.stored, self.controls, self.review = nodes, stored, controls, review
-        self.result = reviewed(controls.bounds(stored.model, stored.prediction), review)
+        self.nodes, self.stored, self.controls = nodes, stored, controls
+        result = controls.bounds(stored.model, stored.prediction)
+        self.review = _fitted(review, result)
+        self.result = reviewed(result, self.review)
         self.on_change: Callable[[], None] = lambda: None
         self._timer = single_shot(self.settle)
-        self.corrections = CorrectionNodes(nodes, stored, self._settle_soon)
-        self.masks = MaskNodes(nodes, stored.model.description, stored.grid, self._settle_soon, self.corrections.take)
-        self._heat_map = HeatMap(nodes, stored.grid)
         self._sources = Sources(nodes, stored, self._settle_soon, self._go_to)
-        self._tabled: tuple[object, bool] | None = None
+        self._display = Display(nodes, stored, self._sources, self._settle_soon)
+        self.masks, self.corrections = self._display.masks, self._display.corrections
 
     @classmethod
     def create(cls, sources: list[Any], stored: storage.Stored, controls: Controls, review: Review) -> "Reading":
@@ -53,8 +51,8 @@ class Reading:
             nodes.record.AddNodeReferenceID(SOURCE, source.GetID())
         storage.write_record(nodes, stored)
         storage.write_arrays(nodes, stored)
-        storage.write_review(nodes, review, stored.grid)
         reading = cls(nodes, stored, controls, review)
+        storage.write_review(nodes, reading.review, stored.grid)
         reading._draw()
         reading.show_frame(controls.frame)
         return reading
@@ -103,11 +101,11 @@ class Reading:
 
     @property
     def uncertainty(self) -> Any:
-        return self._heat_map.node
+        return self._display.heat_map.node
 
     @property
     def table(self) -> Any:
-        self._draw_tables()
+        self._display.draw_tables(self.result)
         return self.nodes.get("table")
 
     @property
@@ -131,7 +129,7 @@ class Reading:
 
     @property
     def is_shown(self) -> bool:
-        return self.masks.is_shown or self.is_being_edited
+        return self._display.is_shown
 
     @property
     def shows_edits(self) -> bool:
@@ -221,30 +219,20 @@ class Reading:
         if review is not self.review or (self.is_being_edited and not self.masks.segmentation):
             self._set_review(review)
             self._draw()
-        self._draw_tables()
+        self._display.draw_tables(self.result)
         self.on_change()
 
     def show(self) -> None:
         """Put the result's masks on view, and end any editing."""
         self._draw()
-        self.corrections.show(None)
-        for node in self.masks.edits():
-            views.hide(node)
-        self.masks.segmentation.SetDisplayVisibility(True)
-        self._set_layers()
-        if chart := self.nodes.get("chart"):
-            slicer.modules.plots.logic().ShowChartInLayout(chart)
+        self._display.show()
 
     def hide(self) -> None:
-        self.corrections.show(None)
-        if self.masks.segmentation:
-            self.masks.segmentation.SetDisplayVisibility(False)
-        views.take_off("Foreground", self.uncertainty)
-        views.take_chart_off(self.nodes.get("chart"))
+        self._display.hide()
 
     def face(self) -> None:
         """Turn the views to the structures."""
-        views.face(world_grid(self.masks.label_map()), self.frame.classes)
+        views.face(self._display.world_grid, self.frame.classes)
 
     def play(self, playing: bool = True) -> None:
         if browser := self._sources.browser:
@@ -267,14 +255,14 @@ class Reading:
     def show_slice(self, place: int, index: int) -> None:
         """`index` counts along the slice axis, from 0."""
         self.show_volume(place)
-        views.jump_to_slice(world_grid(self.masks.label_map()), index, self.frame.classes)
+        views.jump_to_slice(self._display.world_grid, index, self.frame.classes)
 
     def next_uncertain_slice(self) -> int:
         """Go to the slice with the next most summed variance, and return its number, from 1."""
         if self.result.quality is None:
             raise InputError(_("A label map from another tool has no uncertainty to go by."))
         self.show_volume(self.frame.place or 0)
-        return self._heat_map.next_slice()
+        return self._display.heat_map.next_slice()
 
     def save_report(self, path: str | os.PathLike[str], identity: dict[str, str] | None = None) -> None:
         """`identity` is printed at the top, by label."""
@@ -300,14 +288,7 @@ class Reading:
         self._changed()
 
     def _set_review(self, review: Review) -> None:
-        own = {
-            place: classes
-            for place, classes in review.corrected.items()
-            if place >= len(self.result.masks)
-            or not np.array_equal(classes, self.result.masks[place].prediction.classes)
-        }
-        if len(own) < len(review.corrected):
-            review = replace(review, corrected=own)
+        review = _fitted(review, self.result)
         self.result = reviewed(self.result, review)
         if review is not self.review:
             storage.write_review(self.nodes, review, self.stored.grid)
@@ -337,24 +318,15 @@ class Reading:
         self.on_change()
 
     def _draw(self) -> None:
-        frame, result = self.frame, self.result
-        self.masks.draw(frame, result)
-        self.corrections.draw(result.final_classes)
-        style.style_segments(self.masks.segmentation, result, self.controls.structure, self.controls.surfaces)
-        if result.quality is not None:
-            self._heat_map.draw(frame.masks.prediction.uncertainty if frame.masks else None)
-        self._draw_tables()
-        self.nodes.record.SetAttribute(CONTROLS, self.controls.to_json())
-        self._sources.pass_on_transform()
-        if self.is_shown:
-            self._set_layers()
+        self._display.draw(self.frame, self.result, self.controls)
 
-    def _set_layers(self) -> None:
-        has_variance = self.frame.masks is not None and self.result.quality is not None
-        views.show_layers(self.shown_source, self.uncertainty, self.controls.heat_map and has_variance)
 
-    def _draw_tables(self) -> None:
-        state = self.result, self.is_current() and not self.corrections.problems
-        if state != self._tabled or not self.nodes.get("table"):
-            self._tabled = state
-            tables.draw(self.nodes, *state)
+def _fitted(review: Review, result: Result) -> Review:
+    """Without a question about what is no longer measured, and without corrections that change nothing."""
+    if review.question and review.question.measurement not in result.measurements:
+        review = review.asking(None)
+    estimates = dict(enumerate(masks.prediction.classes for masks in result.masks))
+    own = {
+        place: each for place, each in review.corrected.items() if not np.array_equal(each, estimates.get(place, ()))
+    }
+    return review if len(own) == len(review.corrected) else replace(review, corrected=own)

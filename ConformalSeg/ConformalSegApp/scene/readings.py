@@ -191,8 +191,6 @@ def _still_fitting(earlier: Reading, stored: Stored) -> Review:
         if earlier.is_current() and np.array_equal(old.classes, new.classes)
     }
     review = earlier.review.unsigned()
-    if len(before) != len(now) or stored.model.description.anatomy != earlier.result.model.anatomy:
-        review = review.asking(None)
     if len(same) < len(now):
         review = review.confirming(False)
     return replace(review, corrected={place: review.corrected[place] for place in same & review.corrected.keys()})

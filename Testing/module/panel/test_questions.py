@@ -39,6 +39,11 @@ def test_indexed_values_take_the_place_of_the_plain_ones(widget, ui, cine_readin
     ui.indexedBox.click()
     assert {"LV_EF", "LV_EDV_index"} <= cells(widget.panel.view.table).keys()
     assert "LV_EDV" not in cells(widget.panel.view.table)
+    ui.questionBox.setCurrentText("LV EDV index")
+    assert "mL/m²" in ui.answerLabel.text
+    ui.heightBox.value = 0
+    assert not ui.answerLabel.visible
+    assert "LV_EDV" in cells(widget.panel.view.table)
 
 
 def test_a_threshold_gets_a_one_sided_answer(widget, ui, cine_reading, tmp_path):
