@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 from slicer.i18n import tr as _
 
 from ConformalSegApp.panel import dialogs
-from ConformalSegApp.panel.section import Section
+from ConformalSegApp.panel.section import Section, say
 from ConformalSegApp.runtime import settings
 from ConformalSegApp.scene import export
 from ConformalSegApp.scene.reading import Reading
+from ConformalSegLib.result import Result
 
 if TYPE_CHECKING:
     from ConformalSegApp.panel.controller import Panel
@@ -21,6 +22,7 @@ class Signing(Section):
     def __init__(self, panel: Panel) -> None:
         super().__init__(panel)
         ui = self.ui
+        self._saved_result: Result | None = None
         ui.readerEdit.text = settings.remembered(settings.READER)
         self.on(ui.commentEdit, "textEdited(QString)", self.with_reading(self._comment))
         self.on_click(ui.signButton, self.with_reading(self._sign))
@@ -30,11 +32,14 @@ class Signing(Section):
 
     def scan_chosen(self, volume: Any, reading: Reading | None) -> None:
         self.ui.commentEdit.text = " ".join(reading.review.comment.splitlines()) if reading else ""
-        self.ui.identityBox.checked = False
+        self.ui.identityBox.checked, self._saved_result = False, None
 
     def show(self, reading: Reading | None) -> None:
         is_signed = reading is not None and reading.review.is_signed and not reading.review.rejected
         self.ui.signButton.text = _("Signed") if is_signed else _("Sign")
+        if reading and self._saved_result not in (None, reading.result):
+            self._saved_result = None
+            say(self.ui.statusLabel, "")  # what was saved is no longer what is on view
 
     def sign(self, reading: Reading, rejected: bool = False) -> None:
         """A study of the worklist is stored at once."""
@@ -53,12 +58,12 @@ class Signing(Section):
     def _save_report(self, reading: Reading) -> None:
         if path := dialogs.file_to_save(_("Save the report"), "report.html", "*.html"):
             reading.save_report(path, export.identity(reading) if self.ui.identityBox.checked else None)
-            self._saved(path)
+            self._saved(reading, path)
 
     def _save(self, reading: Reading) -> None:
         if out := dialogs.folder(_("Save the result's files in which folder?")):
             export.save(reading, out, with_identity=self.ui.identityBox.checked)
-            self._saved(out)
+            self._saved(reading, out)
 
     def _export(self, reading: Reading) -> None:
         source, question = None, _("Which DICOM folder did this scan come from?")
@@ -66,7 +71,8 @@ class Signing(Section):
             return
         if out := dialogs.folder(_("Export to which folder?")):
             self.logic.export_dicom(reading, out, source)
-            self._saved(out)
+            self._saved(reading, out)
 
-    def _saved(self, path: str) -> None:
+    def _saved(self, reading: Reading, path: str) -> None:
+        self._saved_result = reading.result
         self.panel.report(status=_("Saved {path}").format(path=path))

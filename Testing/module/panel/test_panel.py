@@ -204,6 +204,8 @@ def test_save_report_writes_the_result_on_view(ui, reading, tmp_path):
     _timer = answer_dialogs(tmp_path / "Zoë 心.html")
     ui.reportButton.click()
     assert "80% interval" in (tmp_path / "Zoë 心.html").read_text("utf-8") and "Saved" in ui.statusLabel.text
+    ui.confidenceSlider.value = 90
+    assert not ui.statusLabel.visible
 
 
 def test_opening_a_dicom_folder_asks_which_stack(ui, tmp_path):
