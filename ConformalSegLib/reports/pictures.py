@@ -36,7 +36,7 @@ class View:
     @classmethod
     def around(cls, shown: np.ndarray, grid: Grid) -> "View":
         """Of the voxels that are true, or of the whole slice if none is."""
-        axes, signs = _nearest_standard_view(grid)
+        axes, signs = nearest_standard_view(grid, grid.slice_axis)
         found = [np.flatnonzero(shown.any(tuple({0, 1, 2} - {axis})) | ~shown.any()) for axis in range(3)]
         first, last = np.array([(each[0], each[-1]) for each in found]).T
         side_mm = ((last - first + 8) * grid.spacing_mm)[list(axes)].max() * (MARGIN if shown.any() else 1)
@@ -71,15 +71,16 @@ class View:
         )
 
 
-def _nearest_standard_view(grid: Grid) -> tuple[tuple[int, ...], tuple[int, ...]]:
+def nearest_standard_view(grid: Grid, across: int) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """For a plane across this array axis: the axes that run down the picture and to its right, and their signs."""
     towards = grid.direction[:, ::-1].T  # by array axis
-    right, down = STANDARD_VIEWS[int(np.abs(towards[grid.slice_axis]).argmax())]
+    right, down = STANDARD_VIEWS[int(np.abs(towards[across]).argmax())]
 
     def likeness(way: tuple[tuple[int, ...], tuple[int, ...]]) -> float:
         axes, signs = way
         return signs[0] * towards[axes[0]] @ down + signs[1] * towards[axes[1]] @ right
 
-    orders = itertools.permutations(sorted({0, 1, 2} - {grid.slice_axis}))
+    orders = itertools.permutations(sorted({0, 1, 2} - {across}))
     return max(itertools.product(orders, itertools.product((1, -1), repeat=2)), key=likeness)
 
 

@@ -1,18 +1,16 @@
 """Turning and moving the slice views."""
 
-import itertools
 from typing import Any
 
 import numpy as np
 import slicer
 
 from ConformalSegApp.scene.arrays import LPS_RAS
+from ConformalSegLib.reports.pictures import nearest_standard_view
 from ConformalSegLib.scan import Grid
 
 HEAT_MAP_OPACITY = 0.35
 VIEWS = ("Red", "Green", "Yellow")
-# What points right and up, in RAS, in Slicer's axial, sagittal and coronal views: the radiological convention.
-STANDARD_AXES = np.array([[(-1, 0, 0), (0, 1, 0)], [(0, -1, 0), (0, 0, 1)], [(-1, 0, 0), (0, 0, 1)]])
 
 
 def _point_ras(grid: Grid, index: Any) -> np.ndarray:
@@ -21,15 +19,8 @@ def _point_ras(grid: Grid, index: Any) -> np.ndarray:
 
 def _plane_across(grid: Grid, axis: int) -> np.ndarray:
     """A view's right, up and normal as columns: along the grid, across this array axis, and nearest a standard view."""
-    directions = (LPS_RAS[:3, :3] @ grid.direction).T[::-1]
-    first, second = np.delete(directions, axis, 0)
-    standard = max(STANDARD_AXES, key=lambda axes: abs(np.cross(*axes) @ directions[axis]))
-    turns = [
-        (right_sign * right, up_sign * up)
-        for right, up in ((first, second), (second, first))
-        for right_sign, up_sign in itertools.product((1, -1), repeat=2)
-    ]
-    right, up = max(turns, key=lambda turn: np.sum(turn * standard))
+    (axes, signs), towards = nearest_standard_view(grid, axis), (LPS_RAS[:3, :3] @ grid.direction).T[::-1]
+    up, right = -signs[0] * towards[axes[0]], signs[1] * towards[axes[1]]
     return np.column_stack([right, up, np.cross(right, up)])
 
 
