@@ -1,6 +1,7 @@
-"""Time ConformalSeg beside nnU-Net and MAPIE, and the panel beside the library. See docs/benchmarks.md."""
+"""Time ConformalSeg beside nnU-Net and MAPIE, and each way of using it. See docs/benchmarks.md."""
 
 import argparse
+import compileall
 import os
 import shutil
 import subprocess
@@ -13,30 +14,34 @@ from functools import partial
 from pathlib import Path
 from unittest import mock
 
+import gpu
 import numpy as np
 import torch
 from scipy import ndimage, special
-from timing import ROUNDS, conformalseg, medians, row, table, timed, whole_process
-from training_time import time_to_target
+from timing import ROUNDS, conformalseg, duration, medians, row, table, timed, whole_process
 
 from ConformalSegLib import Grid, Model, Prediction, Scan, read_cases, read_scan
 from ConformalSegLib.basics.progress import unwatched
 from ConformalSegLib.calibrating.labelled import read_labelled
 from ConformalSegLib.conformal.methods import Methods
 from ConformalSegLib.conformal.ranks import exact
-from ConformalSegLib.inference.engine import Engine
+from ConformalSegLib.description import Settings
+from ConformalSegLib.inference import engine
 from ConformalSegLib.inference.predictor import NetworkPredictor
 from ConformalSegLib.io.images import write_image
 from ConformalSegLib.networks import NETWORKS, weights_of
 from ConformalSegLib.reports.report import report_html
 
 HERE = Path(__file__).resolve().parent
-sys.path += [str(HERE.parents[1] / folder) for folder in ("ConformalSeg", "Testing/SlicerRuntime")]
+sys.path += [str(HERE.parents[1] / folder) for folder in ("ConformalSeg", "Testing", "Testing/SlicerRuntime")]
 SCAN = "acdc/patient001/patient001_frame01.nii.gz"
+PARTS = "targets", "others", "features"
+TARGETS = {("cpu", torch.float32): "25", ("cpu", torch.bfloat16): "35", ("cuda", torch.float16): "20"}
 
 
 def predict_command(scan, out):
-    return conformalseg("predict", scan, "--out", out)
+    shutil.rmtree(out, ignore_errors=True)
+    return conformalseg("predict", scan, "--out", out, "--device", "cpu")
 
 
 def running_on(model, device, dtype=None):
@@ -47,7 +52,7 @@ def running_on(model, device, dtype=None):
     return replace(model, make_predictor=lambda _: predictor)
 
 
-def warm_beside_nnunet(environment, data, path, model, scratch, device, target):
+def warm_beside_nnunet(environment, data, path, model, scratch, device):
     """At our default precision, and in float32 if that is another."""
     scan, folder = read_scan(path), scratch / "Dataset027_ACDC/nnUNetTrainer__nnUNetPlans__2d"
     models = {
@@ -65,7 +70,8 @@ def warm_beside_nnunet(environment, data, path, model, scratch, device, target):
         nnunet, *ours = medians(theirs, *timers)
     for (dtype, each), seconds in zip(models.items(), ours, strict=True):
         work = f"Array to bounds, warm, {each.predictor.device.type.upper()}, {str(dtype).removeprefix('torch.')}"
-        row(work, f"{seconds:.3g} s", f"nnU-Net {nnunet:.3g} s", f"{nnunet / seconds:.1f} times faster", str(target))
+        ratio = f"{nnunet / seconds:.1f} times faster"
+        row(work, duration(seconds), f"nnU-Net {duration(nnunet)}", ratio, TARGETS.get((device, dtype), ""))
     return nnunet
 
 
@@ -75,7 +81,7 @@ def process_beside_nnunet(environment, path, scratch):
     options = ["-i", scratch / "in", "-o", scratch / "nnunet", "-d", "27", "-c", "2d", "-f", "0", "-device", "cpu"]
     ours, theirs = predict_command(path, scratch / "out"), whole_process(environment / "bin/nnUNetv2_predict", *options)
     shown = ["{:.1f} s, {:.2f} GB".format(*each) for each in (ours, theirs)]
-    row("`predict`, whole process", shown[0], f"nnU-Net {shown[1]}", f"{theirs[0] / ours[0]:.1f} times faster", "5")
+    row("`predict`, whole process", shown[0], f"nnU-Net {shown[1]}", f"{theirs[0] / ours[0]:.1f} times faster", "10")
 
 
 def calibrating_beside_mapie(data, model, scratch, count=10):
@@ -122,10 +128,9 @@ def calibrating_beside_mapie(data, model, scratch, count=10):
     )
 
 
-def panel(path, model, scratch):
+def panel(widget, path, model):
     import runtime
 
-    widget, _view = runtime.start(scratch)
     ui, scan, volume = widget.ui, read_scan(path), runtime.load_with_slicer(path)
     ui.volumeSelector.setCurrentNodeID(volume.GetID())
     ui.deviceBox.currentIndex = 1
@@ -140,26 +145,23 @@ def panel(path, model, scratch):
     result = widget.panel.reading.result  # each run from the console put both sliders back
     assert result.masks[0].lower and (result.confidence, result.leniency) == (0.8, 0)
     for work, seconds in (("Apply, warm", apply), ("`ConformalSegLogic.run`", console)):
-        row(work, f"{seconds:.2f} s", f"library {library:.2f} s", f"{seconds / library:.2f} times as long")
+        row(work, duration(seconds), f"library {duration(library)}", f"{seconds / library:.2f} times as long")
     row(
         "A slider's move, to the nodes",
-        f"{1000 * max(sliders):.0f} ms",
-        f"Apply {apply:.2f} s",
+        duration(max(sliders)),
+        f"Apply {duration(apply)}",
         f"{max(sliders) / apply:.3f} of it",
     )
 
 
-def larger_inputs(data, path, model, scratch, nnunet):
-    with tarfile.open(next(data.glob("sunnybrook/*.tar.xz"))) as archive:
-        archive.extractall(scratch / "cine", filter="data")
-    cine = read_scan(scratch / "cine")
-    reading, ours = medians(
-        timed(lambda: read_scan(scratch / "cine")), timed(lambda: model.bounds(model.predict(cine))), rounds=3
-    )
-    row("Reading 200 DICOM files", f"{reading:.2f} s")
-    beside = [f"nnU-Net, one frame, {nnunet:.3g} s", f"{ours / nnunet:.2f} of it", "1"] if nnunet else []
-    row("A cine of 20 frames, warm", f"{ours:.1f} s", *beside)
+def a_cine(study, model, nnunet):
+    cine = read_scan(study)
+    (ours,) = medians(timed(lambda: model.bounds(model.predict(cine))), rounds=3)
+    peer = [f"nnU-Net, one frame, {duration(nnunet)}", f"{ours / nnunet:.2f} of it", "0.2"] if nnunet else []
+    row("A cine of 20 frames, warm", duration(ours), *peer)
 
+
+def large_volumes(path, scratch):
     heart = read_scan(path)
     for shape in ((60, 512, 512), (300, 512, 512)):
         voxels = ndimage.zoom(
@@ -177,54 +179,58 @@ def larger_inputs(data, path, model, scratch, nnunet):
 
 def the_rest(data, path, model, scratch):
     scan, about = read_scan(path), model.description
-    result = model.bounds(model.predict(scan))
-    row("The report", f"{medians(timed(partial(report_html, result, [scan], '')))[0]:.2f} s")
-    seconds, memory = conformalseg("evaluate", data / "hearts.csv", "--out", scratch / "evaluation")
-    row("`evaluate`, whole process, 60 scans", f"{seconds:.0f} s, {memory:.2f} GB")
-    located = result.masks[0].prediction.classes > 0
+    with mock.patch.object(engine, "box_around", wraps=engine.box_around) as locating:
+        result = model.bounds(model.predict(scan))
+    row("The report", duration(medians(timed(partial(report_html, result, [scan], "")))[0]))
+    seconds, memory = conformalseg("evaluate", data / "hearts.csv", "--out", scratch / "evaluation", "--device", "cpu")
+    scans = len(read_cases(data / "hearts.csv").labelled("calibration"))
+    row(f"`evaluate`, whole process, {scans} scans", f"{seconds:.0f} s, {memory:.2f} GB")
+    box = engine.box_around(*locating.call_args.args)
     for name in ("fast-scnn", "condenseunet", "small-unet", "unet"):
-        weights, settings = weights_of(NETWORKS[name](4)), replace(about.network, network=name)
-        predictor = NetworkPredictor(weights, settings, 3, "", torch.device("cpu"))
-        # Random weights find no heart, so they are told where it is, on the network's own grid.
-        with mock.patch.object(Engine, "_located", lambda _, scores: on_grid(scan.layout.apply(located), scores)):
+        settings = Settings(name, about.network.pixel_mm, one_component=True)
+        predictor = NetworkPredictor(weights_of(NETWORKS[name](4)), settings, 3, "", torch.device("cpu"))
+        with mock.patch.object(engine, "box_around", return_value=box):  # random weights find no heart
             (seconds,) = medians(timed(partial(predictor.predict, scan, unwatched)), rounds=1)
-        row(f"One volume with `{name}`, warm", f"{seconds:.2g} s")
+        row(f"One volume with `{name}`, warm", duration(seconds))
 
 
-def on_grid(mask, scores):
-    return ndimage.zoom(mask, np.divide(scores[:, 0].shape, mask.shape), order=0)
+def report(data, environment, cache=None, scan=SCAN, parts=PARTS):
+    import features
+    import runtime
 
-
-def report(data, environment, cache=None, scan=SCAN, quick=False):
+    compileall.compile_dir(HERE.parents[1] / "ConformalSegLib", quiet=1)  # as an installation does
     model, path, nnunet = Model.load(device="cpu"), data / scan, None
     print(f"\n{read_scan(path).grid}, {os.cpu_count()} cores, torch {torch.__version__}")
     table("Work", "ConformalSeg", "Beside", "Ratio", "Target")
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
-        if environment:
-            os.environ |= dict.fromkeys(("nnUNet_raw", "nnUNet_preprocessed", "nnUNet_results"), folder)
-            nnunet = warm_beside_nnunet(environment, data, path, model, scratch, "cpu", 10)
-            process_beside_nnunet(environment, path, scratch)
-        if environment and torch.cuda.is_available():
-            warm_beside_nnunet(environment, data, path, model, scratch, "cuda", 20)
-        else:
-            row("Array to bounds, warm, GPU", "not measured", "", "", "20")
-        trained = "not measured"
-        if cache and torch.cuda.is_available():
-            trained = "{:.0f} s, {} steps, Dice {:.3f}".format(*time_to_target(cache))
-        row("Training to a Dice of 0.90, GPU", trained, "", "", "60 s")
-        panel(path, model, scratch)
-        if not quick:
+        with tarfile.open(next(data.glob("sunnybrook/*.tar.xz"))) as archive:
+            archive.extractall(scratch / "study", filter="data")
+        if "targets" in parts:
+            if environment:
+                os.environ |= dict.fromkeys(("nnUNet_raw", "nnUNet_preprocessed", "nnUNet_results"), folder)
+                nnunet = warm_beside_nnunet(environment, data, path, model, scratch, "cpu")
+                if torch.cuda.is_available():
+                    warm_beside_nnunet(environment, data, path, model, scratch, "cuda")
+                process_beside_nnunet(environment, path, scratch)
+            a_cine(scratch / "study", model, nnunet)
+            large_volumes(path, scratch)
+        if "others" in parts:
             calibrating_beside_mapie(data, model, scratch)
-            larger_inputs(data, path, model, scratch, nnunet)
             the_rest(data, path, model, scratch)
+        if "features" in parts:
+            widget, _view = runtime.start(scratch)
+            panel(widget, path, model)
+            features.report(widget, model, scratch / "study", scratch)
+    if cache and torch.cuda.is_available():
+        gpu.report(cache)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--nnunet", type=Path, metavar="VENV", help="an environment with nnunetv2 2.8")
-    parser.add_argument("--cache", type=Path, help="ACDC's prepared cache, to time training on a GPU")
+    parser.add_argument("--cache", type=Path, help="ACDC's prepared cache, to run gpu.py too where there is a GPU")
     parser.add_argument("--scan", default=SCAN, help="within CONFORMALSEG_DATA")
-    parser.add_argument("--quick", action="store_true", help="only nnU-Net and the panel")
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     options = parser.parse_args()
-    report(Path(os.environ["CONFORMALSEG_DATA"]), options.nnunet, options.cache, options.scan, options.quick)
+    report(Path(os.environ["CONFORMALSEG_DATA"]), options.nnunet, options.cache, options.scan, options.parts)

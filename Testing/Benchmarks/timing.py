@@ -6,6 +6,13 @@ import sys
 import time
 
 ROUNDS = 5
+PEAK_MEMORY = """
+import resource, subprocess, sys
+run = subprocess.run(sys.argv[1:], capture_output=True, text=True, errors="replace")
+if run.returncode:
+    sys.exit(run.stderr)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 def timed(action):
@@ -29,14 +36,16 @@ def medians(*timers, rounds=ROUNDS):
 def whole_process(*command):
     """Seconds, and the peak memory in GB of its largest process."""
     start = time.perf_counter()
-    report = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, capture_output=True)"
-    report += "; print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-    peak_kb = int(subprocess.check_output([sys.executable, "-c", report, *map(str, command)]))
+    peak_kb = int(subprocess.check_output([sys.executable, "-c", PEAK_MEMORY, *map(str, command)]))
     return time.perf_counter() - start, peak_kb / 1e6
 
 
 def conformalseg(*arguments):
-    return whole_process(sys.executable, "-m", "ConformalSegLib", *arguments, "--device", "cpu")
+    return whole_process(sys.executable, "-m", "ConformalSegLib", *arguments)
+
+
+def duration(seconds):
+    return f"{1000 * seconds:.0f} ms" if seconds < 0.9995 else f"{seconds:.1f} s"
 
 
 def table(*titles):
