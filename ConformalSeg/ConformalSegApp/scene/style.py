@@ -17,7 +17,7 @@ from ConformalSegLib.result import Result
 _BOUNDS = {"lower": palette.LOWER, "upper": palette.UPPER}
 _OPACITIES_3D = {"lower": 1.0, "upper": 0.15}
 _NO_GUARANTEE = (255, 60, 50)
-_HEAT = ((0.25, 0.1, 0.9), (0.75, 0.0, 0.9), (1.0, 0.0, 0.45))  # from violet to crimson, which no outline uses
+_HEAT = ((0.25, 0.1, 0.9), (0.75, 0.0, 0.9), (1.0, 0.0, 0.45))  # from violet to crimson
 HIGHEST_VARIANCE, LOWEST_VARIANCE = 0.04, 0.004  # the heat map's scale, and where it begins to show
 
 
