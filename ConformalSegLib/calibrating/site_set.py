@@ -119,18 +119,24 @@ class SiteSet:
         return [case for case in usable if case.clicks or not self.model.takes_clicks]
 
     def score_again(self, model: Model, progress: Progress = unwatched) -> None:
-        """Score the `unscored` cases. Each is kept as soon as it is done."""
+        """Score the `unscored` cases. Each is kept as soon as it is done, and one that is refused stops no other."""
         from ConformalSegLib.calibrating.labelled import read_labelled
 
         cases = self.unscored()
         earlier = [entry for path in sorted(self.folder.glob("*.json")) for entry in _read_entries(path)]
         acquisitions = {entry.fingerprint: entry.acquisition for entry in earlier}  # a kept scan is no longer DICOM
-        entries = self.entries()
+        entries, refusals = self.entries(), []
         for done, case in enumerate(cases, 1):
-            (entry,) = scored(model, read_labelled([case], self.model.structures, {}))
-            entries.append(replace(entry, acquisition=acquisitions.get(entry.fingerprint, entry.acquisition)))
-            self._write(entries)
+            try:
+                (entry,) = scored(model, read_labelled([case], self.model.structures, {}))
+            except InputError as error:
+                refusals.append(str(error))
+            else:
+                entries.append(replace(entry, acquisition=acquisitions.get(entry.fingerprint, entry.acquisition)))
+                self._write(entries)
             progress(done / len(cases))
+        if refusals:
+            raise InputError(f"{len(refusals)} of {len(cases)} cases could not be scored. {' '.join(refusals[:3])}")
 
     def _unscored(self, entries: Sequence[Entry]) -> dict[str, Case]:
         """By fingerprint."""

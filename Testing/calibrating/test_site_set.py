@@ -164,9 +164,14 @@ def test_a_sites_labels_serve_new_weights_until_they_are_removed(coarse, tmp_pat
         before.add(str(seed), "independent", scan, older.predict(scan), fluid)
         fresh.add(str(seed), "independent", scan, new.predict(scan), fluid)
     assert (len(site.entries()), len(site.unscored())) == (0, 3)
+    label = site.unscored()[0].label
+    hidden = label.rename(tmp_path / "hidden")
+    with pytest.raises(InputError, match=r"1 of 3 cases could not be scored\. Case 7400"):
+        site.score_again(new)
+    hidden.rename(label)
     site.score_again(new)
     assert not site.unscored()
-    assert [entry.to_json() for entry in site.entries()] == [entry.to_json() for entry in fresh.entries()]
-    site.remove(site.entries()[0].fingerprint)
+    assert {e.patient: e.to_json() for e in site.entries()} == {e.patient: e.to_json() for e in fresh.entries()}
+    site.remove(site.entries()[-1].fingerprint)
     assert [case.patient for case in read_cases(site.labelled.folder).cases] == ["7401", "7402"]
     assert len(list(site.labelled.folder.glob("*/*.nii.gz"))) == 4
