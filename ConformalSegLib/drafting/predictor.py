@@ -12,7 +12,7 @@ from ConformalSegLib.scan import Scan
 
 @dataclass(frozen=True)
 class DraftPredictor:
-    """Drafts from the clicks that come with a scan. Its variance is that of a draw from each voxel's score."""
+    """Drafts from the clicks that come with a scan. It has no samples, so its doubt comes from each voxel's score."""
 
     model_sha256: str
 
@@ -32,7 +32,7 @@ class DraftPredictor:
             scan.grid,
             classes=(draft.log_odds > 0).view(np.uint8),
             log_odds=draft.log_odds[None],
-            uncertainty=variance,
+            uncertainty=variance**2,  # of the probability, if the log-odds were off by about 1
             variance_ml=np.array([doubtful * scan.grid.voxel_ml]),
             agreement=float(1 - doubtful / marked),
             appearance=np.empty(0),

@@ -47,7 +47,8 @@ def main(scratch):
         runtime.save_panel(widget, scratch / "panel.png")
         Image.fromarray(view.picture()).save(scratch / "view.png")
         side_by_side(target, scratch / "panel.png", scratch / "view.png")
-        Image.open(ROOT / "Resources" / target).quantize(128).save(ROOT / "Resources" / target, optimize=True)
+        small = Image.open(ROOT / "Resources" / target).quantize(method=Image.Quantize.MAXCOVERAGE, kmeans=1)
+        small.save(ROOT / "Resources" / target, optimize=True)
 
     ui.modelBox.currentIndex = ui.modelBox.findData("fluid-draft")
     open_and_click(SHOWN)

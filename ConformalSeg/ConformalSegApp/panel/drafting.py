@@ -28,6 +28,7 @@ class Drafting(Section):
         self._form = panel.add_form("Drafting.ui", before=ui.worklistPane)
         self._form.hide()
         self._volume: Any = None
+        self._points: Any = None  # its clicks, which outlive it if it is deleted
         self._drafted: object = None  # the clicks of the last draft that was tried
         self._observers = slicer.util.VTKObservationMixin()
         self._redraft = single_shot(lambda: panel.guarded(self._follow_clicks))
@@ -46,42 +47,42 @@ class Drafting(Section):
         self._form.visible = model.description.takes_clicks
         if self._form.isHidden():
             self._put_away()
-        elif points := clicks.points_of(self._volume):
-            points.SetDisplayVisibility(True)
+        elif self._points:
+            self._points.SetDisplayVisibility(True)
 
     def show(self, reading: Reading | None) -> None:
         for kind, button in self._buttons.items():
-            button.checked = clicks.placing(self._volume) == kind
-        self.ui.undoClickButton.enabled = bool(clicks.placed(clicks.points_of(self._volume)))
+            button.checked = clicks.placing(self._points) == kind
+        self.ui.undoClickButton.enabled = bool(clicks.placed(self._points))
         self._form.enabled = self._volume is not None
 
     def close(self) -> None:
-        clicks.stop_placing(self._volume)
+        clicks.stop_placing(self._points)
         self._observers.removeObservers()
         self._redraft.stop()
 
     def _toggle(self, kind: str) -> None:
-        if clicks.placing(self._volume) == kind:
-            clicks.stop_placing(self._volume)
+        if clicks.placing(self._points) == kind:
+            clicks.stop_placing(self._points)
         else:
             clicks.start_placing(self._volume, kind)
             self._watch()
         self.show(None)
 
     def _undo(self) -> None:
-        points = clicks.points_of(self._volume)
-        points.RemoveNthControlPoint(clicks.placed(points)[-1])
+        self._points.RemoveNthControlPoint(clicks.placed(self._points)[-1])
 
     def _put_away(self) -> None:
         """One scan's clicks must not lie over another scan, or land on it."""
-        clicks.stop_placing(self._volume)
-        if points := clicks.points_of(self._volume):
-            points.SetDisplayVisibility(False)
+        clicks.stop_placing(self._points)
+        if self._points:
+            self._points.SetDisplayVisibility(False)
 
     def _watch(self) -> None:
         self._observers.removeObservers()
+        self._points = points = clicks.points_of(self._volume)
         self._drafted = self._points_now()
-        if points := clicks.points_of(self._volume):
+        if points:
             for event in (points.PointPositionDefinedEvent, points.PointRemovedEvent, points.PointEndInteractionEvent):
                 self._observers.addObserver(points, event, lambda *_arguments: self._redraft.start(0))
             # Slicer ends the placing by itself, on a right click or Escape.
@@ -90,8 +91,7 @@ class Drafting(Section):
                 self._observers.addObserver(node, vtk.vtkCommand.ModifiedEvent, lambda *_arguments: self.show(None))
 
     def _points_now(self) -> list[tuple[float, ...]]:
-        points = clicks.points_of(self._volume)
-        return [tuple(points.GetNthControlPointPosition(index)) for index in clicks.placed(points)]
+        return [tuple(self._points.GetNthControlPointPosition(index)) for index in clicks.placed(self._points)]
 
     def _follow_clicks(self) -> None:
         """The point that follows the mouse comes and goes too, which is no reason to draft again."""
@@ -100,7 +100,7 @@ class Drafting(Section):
         elif not self._form.isHidden() and self._points_now() != self._drafted:
             self._drafted = self._points_now()
             if self._drafted:
-                clicks.colour_by_kind(clicks.points_of(self._volume))
+                clicks.colour_by_kind(self._points)
                 self.panel.apply()
             else:
                 self.panel.report()

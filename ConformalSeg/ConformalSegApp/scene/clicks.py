@@ -21,7 +21,7 @@ def points_of(volume: Any) -> Any:
 
 
 def clicks_on(volume: Any) -> Clicks:
-    """Where the points lie now, through any transforms.
+    """Where the points lie now. They move with the volume, under its transform.
 
     Raises:
         InputError: There is no click in the fluid.
@@ -29,6 +29,7 @@ def clicks_on(volume: Any) -> Clicks:
     points = points_of(volume)
     if not placed(points):
         raise InputError(_("Press 'Click in the fluid', and then click in the amniotic fluid in a slice view."))
+    points.SetAndObserveTransformNodeID(volume.GetTransformNodeID())
     labelled = [
         (points.GetNthControlPointLabel(index), LPS_RAS[:3, :3] @ points.GetNthControlPointPositionWorld(index))
         for index in placed(points)
@@ -45,7 +46,7 @@ def placed(points: Any) -> list[int]:
 def start_placing(volume: Any, kind: str) -> None:
     """Make each click in a view add a point whose label begins with `kind`."""
     points, application = points_of(volume) or _new_points(volume), slicer.app.applicationLogic()
-    stop_placing(volume)  # a point that already follows the mouse has the earlier label
+    stop_placing(points)  # a point that already follows the mouse has the earlier label
     points.SetControlPointLabelFormat(f"{kind}-%d")
     points.SetDisplayVisibility(True)
     application.GetSelectionNode().SetReferenceActivePlaceNodeClassName(points.GetClassName())
@@ -53,15 +54,15 @@ def start_placing(volume: Any, kind: str) -> None:
     application.GetInteractionNode().SwitchToPersistentPlaceMode()
 
 
-def stop_placing(volume: Any) -> None:
+def stop_placing(points: Any) -> None:
     """Leave another module's placing alone."""
-    if placing(volume):
+    if placing(points):
         slicer.app.applicationLogic().GetInteractionNode().SwitchToViewTransformMode()
 
 
-def placing(volume: Any) -> str | None:
-    """The kind of point that a click would add to this volume's list."""
-    points, application = points_of(volume), slicer.app.applicationLogic()
+def placing(points: Any) -> str | None:
+    """The kind of point that a click would add to this list."""
+    application = slicer.app.applicationLogic()
     interaction = application.GetInteractionNode()
     if points is None or interaction.GetCurrentInteractionMode() != interaction.Place:
         return None

@@ -120,6 +120,26 @@ def test_clicks_stay_with_their_scan_and_in_a_saved_scene(widget, ui, view, tmp_
     np.testing.assert_allclose(opened.GetNthControlPointPosition(0), TO_RAS * clicks.fluid[0])
 
 
+def test_clicks_move_with_their_scan_and_leave_the_view_with_it(widget, ui, view):
+    from ConformalSegApp.scene.clicks import placing, points_of
+
+    volume, _, point = open_phantom(ui, 300)
+    ui.fluidButton.click()
+    click(view, point)
+    points, before = points_of(volume), widget.panel.reading.stored.prediction.classes
+    transform, shift = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLLinearTransformNode"), np.eye(4)
+    shift[0, 3] = 500
+    slicer.util.updateTransformMatrixFromArray(transform, shift)
+    volume.SetAndObserveTransformNodeID(transform.GetID())
+    ui.applyButton.click()
+    np.testing.assert_array_equal(widget.panel.reading.stored.prediction.classes, before)
+
+    slicer.mrmlScene.RemoveNode(volume)
+    spin()
+    assert not points.GetDisplayVisibility()
+    assert placing(points) is None
+
+
 def test_label_calibrate_train_cancel_resume_and_get_intervals(widget, ui, view, tmp_path, monkeypatch):
     monkeypatch.setattr("ConformalSegLib.training.job.NEW_NETWORK", "tiny-unet")
     folder, ui.wantedConfidenceBox.value = tmp_path / "our pregnancies", 80
