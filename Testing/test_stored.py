@@ -93,3 +93,10 @@ def test_a_worklist_opens_with_its_review_and_its_results_are_compared_as_they_w
         assert_as_saved(earlier, folder / "A_1", 1e-3)
         change = json.loads((saved / "comparison/comparison.json").read_text())["changes"]["fluid_volume"]
         assert compare(earlier, later).changes["fluid_volume"].value == pytest.approx(change["value"])
+
+
+def test_a_model_with_an_allowance_gives_the_result_that_it_gave(saved):
+    for folder in saved.glob("elsewhere-model"):  # from 0.3.0
+        result = Model.load(folder).bounds(Prediction.load(saved / "prediction.npz"), 0.9, 0.01)
+        assert result.basis == "checked at other hospitals"
+        assert_as_saved(result, saved / "elsewhere-result", 1e-3)

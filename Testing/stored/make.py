@@ -14,12 +14,13 @@ sys.path[:0] = [str(ROOT / folder) for folder in (".", "ConformalSeg", "Testing"
 
 from clicking import clicked_cases, clicked_phantom  # noqa: E402
 from makers import COARSE, coarse_cases  # noqa: E402
+from scipy import ndimage  # noqa: E402
 
 from ConformalSegLib import Model, read_cases, read_scan  # noqa: E402
 from ConformalSegLib.calibrating.labelled_set import LabelledSet  # noqa: E402
 from ConformalSegLib.calibrating.site_set import SiteSet  # noqa: E402
 from ConformalSegLib.cli import main  # noqa: E402
-from ConformalSegLib.io.images import write_image  # noqa: E402
+from ConformalSegLib.io.images import read_image, write_image  # noqa: E402
 from ConformalSegLib.phantom import make_phantom  # noqa: E402
 from ConformalSegLib.training.cache import prepare  # noqa: E402
 from ConformalSegLib.training.job import Job  # noqa: E402
@@ -58,6 +59,19 @@ def make_worklist(out, scratch):
     assert main(["compare", *map(str, [out / "worklist/A_1", out / "worklist/A_2", "--out", out / "comparison"])]) == 0
 
 
+def make_allowance(out, scratch):
+    """A model with an allowance for other hospitals, and one of its results."""
+    (scratch / "elsewhere").mkdir()
+    others = coarse_cases(scratch / "elsewhere", range(7500, 7512), site=lambda seed: "a site that draws wider")
+    for path in others.parent.glob("*_label.nii"):
+        label = read_image(path)
+        write_image(path, ndimage.grey_dilation(label.voxels, (1, 2, 2)), label.grid)
+    options = [scratch / "cases.csv", "--model", out / "model", "--out", out / "elsewhere-model", "--elsewhere", others]
+    assert main(["calibrate", *map(str, options)]) == 0
+    options = [out / "scan.nii.gz", "--model", out / "elsewhere-model", "--out", out / "elsewhere-result"]
+    assert main(["predict", *map(str, options), "--leniency", "0.01"]) == 0
+
+
 def make(out, scratch):
     import runtime
 
@@ -78,6 +92,7 @@ def make(out, scratch):
         options = [out / "scan.nii.gz", "--model", out / f"{name}model", "--out", out / f"{name}result", *more]
         assert main(["predict", *map(str, options), "--leniency", "0.01"]) == 0
         (out / f"{name}result/report.html").write_text("")  # it is never read back
+    make_allowance(out, scratch)
     make_worklist(out, scratch)
     model.predict(scan).save(out / "prediction.npz", compact=True)
     for seed in range(7200, 7204):
