@@ -12,6 +12,7 @@ from ConformalSegLib.conformal.applicability import Traits
 from ConformalSegLib.conformal.calibration import Calibration
 from ConformalSegLib.conformal.geometry import geometry_of
 from ConformalSegLib.conformal.methods import Methods, record_of
+from ConformalSegLib.conformal.outliers import outlier_limit
 from ConformalSegLib.conformal.records import Record
 from ConformalSegLib.conformal.score_table import ScoreTable
 from ConformalSegLib.description import Description
@@ -90,5 +91,6 @@ def calibration_from(entries: Sequence[Entry], model: Description, methods: Meth
 
     scores = score_table(list(map(trimmed, entries)), model, methods)
     geometries, acquisitions = [entry.geometry for entry in entries], [entry.acquisition for entry in entries]
-    admission = Admission.of(geometries, scores.outlier_scores(), acquisitions)
+    limit = outlier_limit(scores.outlier_scores(), of_doubt_alone=model.domain.outliers is None)
+    admission = Admission.of(geometries, limit, acquisitions)
     return Calibration(model.sha256, scores, admission, origin, frozenset(entry.fingerprint for entry in entries))

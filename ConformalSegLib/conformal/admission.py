@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from ConformalSegLib.conformal.geometry import GEOMETRY, SLACK
-from ConformalSegLib.conformal.outliers import outlier_limit
 from ConformalSegLib.scan import Acquisition
 
 OWN_SLACK = 1.1  # around the extremes of the calibration's own scans
@@ -40,17 +39,16 @@ class Admission:
     def of(
         cls,
         geometries: Sequence[Mapping[str, Sequence[float]]],
-        outlier_scores: np.ndarray,
+        limit: float,
         acquisitions: Sequence[Acquisition],
     ) -> "Admission":
-        """From each scan's geometry and acquisition, and each patient's outlier score."""
+        """From each scan's geometry and acquisition, and the limit that their outlier scores set."""
         geometry = {}
         for name in GEOMETRY:
             values = np.array([each[name] for each in geometries], float)
             low = min(np.median(values) / SLACK, values.min() / OWN_SLACK)
             high = max(np.median(values) * SLACK, values.max() * OWN_SLACK)
             geometry[name] = [float(low), float(high)]
-        limit = outlier_limit(outlier_scores)
         limits = OutlierLimits(limit, PHASE_STATED_ROOM * limit, MOVING_ROOM * limit)
         without_studies = {replace(each, study_sha256=None) for each in acquisitions}
         return cls(geometry, limits, frozenset(without_studies - {Acquisition()}))

@@ -53,14 +53,16 @@ def standing_out(scores: np.ndarray) -> np.ndarray:
     return scores > _above_median(scores, ODD_SPREADS)
 
 
-def outlier_limit(scores: np.ndarray) -> float:
+def outlier_limit(scores: np.ndarray, of_doubt_alone: bool = False) -> float:
     """From each patient's score. No single one sets it: those that stand out are left out, and so is the highest.
 
     That alone would turn many good scans away after a small calibration, so the limit is never below a usual score.
+    A score of doubt alone has a long tail, and the intervals widen with it, so it passes until it stands out.
     """
     usual = np.sort(scores[~standing_out(scores)])
     rank = max(min(conformal_rank(len(usual), PASSED), len(usual) - 1), 1)
-    return max(MARGIN * float(usual[rank - 1]), _above_median(usual, USUAL_SPREADS))
+    floor = _above_median(usual, ODD_SPREADS if of_doubt_alone else USUAL_SPREADS)
+    return max(MARGIN * float(usual[rank - 1]), floor)
 
 
 def _above_median(scores: np.ndarray, spreads: float) -> float:

@@ -119,13 +119,13 @@ def test_a_calibration_admits_both_protocols_of_its_site():
 def test_a_pair_that_moves_has_more_room_than_a_lone_volume():
     scored = [replace(e, record=replace(e.record, outlier_score=1)) for e in entries(np.random.default_rng(0), 10)]
     model = calibrated_on(scored)
-    full, emptied = (replace(entry.traits, outlier_score=2) for entry in scored[:2])
+    full, emptied = (replace(entry.traits, outlier_score=2.5) for entry in scored[:2])
     still = replace(emptied, sizes=replace(emptied.sizes, volume_ml=0.99 * full.sizes.volume_ml))
     judge = model.description.domain.objections
     assert not judge([full, emptied], model.calibration)
-    assert "outlier score 2, limit 1.69" in judge([full, still], model.calibration)[0]
+    assert "outlier score 2.5, limit 2.28" in judge([full, still], model.calibration)[0]
     assert (
-        "outlier score 2, limit 1.35"
+        "outlier score 2.5, limit 1.82"
         in judge([replace(full, sizes=replace(full.sizes, phase=None))], model.calibration)[0]
     )
 
