@@ -43,7 +43,6 @@ def make_draft(out, scratch):
     case = labelled.cases()[0]
     options = [case.image, "--clicks", case.clicks, "--model", out / "model", "--out", out / "result"]
     assert main(["predict", *map(str, options), "--leniency", "0.01"]) == 0
-    (out / "result/report.html").write_text("")
 
 
 def make_worklist(out, scratch):
@@ -91,7 +90,6 @@ def make(out, scratch):
     for name, *more in (("",), ("outside-", "--prediction", out / "bright.nii.gz")):
         options = [out / "scan.nii.gz", "--model", out / f"{name}model", "--out", out / f"{name}result", *more]
         assert main(["predict", *map(str, options), "--leniency", "0.01"]) == 0
-        (out / f"{name}result/report.html").write_text("")  # it is never read back
     make_allowance(out, scratch)
     make_worklist(out, scratch)
     model.predict(scan).save(out / "prediction.npz", compact=True)

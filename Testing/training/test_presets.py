@@ -24,9 +24,14 @@ def tiny_cases(tmp_path):
 def test_the_papers_recipe_runs_five_folds_and_its_pruned_model_trains_on(tiny_cases, tmp_path, cli):
     quick = "--steps", 1, "--batch", 2
     assert cli("train", tiny_cases, "--preset", "condenseunet-acdc", "--out", tmp_path / "model", *quick)[0] == 0
-    training = Model.load(tmp_path / "model").description.stored["training"]
-    assert [training[key] for key in ("pixel_mm", "patch", "optimiser", "schedule")] == [1.4, 128, "adam", "step"]
-    assert training["out_of_fold"]["patients"] == len(list(tmp_path.glob("model.training/fold-*-of-5"))) == 5
+    training = Model.load(tmp_path / "model").description.training
+    assert [training.recipe[key] for key in ("pixel_mm", "patch", "optimiser", "schedule")] == [
+        1.4,
+        128,
+        "adam",
+        "step",
+    ]
+    assert training.out_of_fold.patients == len(list(tmp_path.glob("model.training/fold-*-of-5"))) == 5
     assert "Not calibrated" in (tmp_path / "model/README.md").read_text()
     assert cli("train", tiny_cases, "--from", tmp_path / "model", "--out", tmp_path / "tuned", *quick)[0] == 0
     assert Model.load(tmp_path / "tuned").description.settings.scaling == "slice"
