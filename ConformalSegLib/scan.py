@@ -54,7 +54,15 @@ def check_patient(
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """Where voxels lie. Arrays are indexed [k, j, i]; `affine` takes (i, j, k, 1) to LPS millimetres."""
+    """Where voxels lie in the patient.
+
+    Attributes:
+        shape: In array order, which is [k, j, i].
+        affine: A 4 x 4 matrix that takes (i, j, k, 1) to LPS millimetres.
+
+    Example:
+        Grid.of(shape=(10, 256, 216), spacing_mm=(10, 1.5, 1.5))
+    """
 
     shape: tuple[int, ...]
     affine: np.ndarray
@@ -122,7 +130,19 @@ class StoredFile(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Scan:
-    """A volume [k, j, i] or a cine [frame, k, j, i]. Constructing one refuses what cannot be segmented."""
+    """A volume or a cine, with its geometry. `read_scan` makes one from a file.
+
+    Attributes:
+        voxels: Real numbers of any type and scale: [k, j, i] for a volume, [frame, k, j, i] for a cine.
+        grid: Where they lie.
+        source: What messages call it.
+
+    Raises:
+        InputError: If it cannot be segmented: it is constant, holds NaN, looks like a label map, or is too large.
+
+    Example:
+        Scan(voxels, Grid.of(voxels.shape, spacing_mm=(10, 1.5, 1.5)))
+    """
 
     voxels: np.ndarray
     grid: Grid

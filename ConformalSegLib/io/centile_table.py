@@ -12,6 +12,17 @@ COLUMNS = ("weeks", "low_ml", "high_ml", "source")
 
 
 def read_centiles(path: str | os.PathLike[str]) -> Centiles:
+    """Read a table of normal volumes by gestational age.
+
+    Args:
+        path: A CSV file with the columns weeks, low_ml, high_ml and source.
+
+    Raises:
+        InputError: If a row cannot be read, an age is given twice, or no source is cited.
+
+    Example:
+        model.bounds(prediction, normal=read_centiles("centiles.csv").at("28+3"))
+    """
     rows = sorted(read_table(Path(path), COLUMNS, _row))
     if not rows:
         raise InputError(f"{path} has no rows.")
