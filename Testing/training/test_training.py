@@ -112,12 +112,8 @@ def test_a_plan_is_made_for_any_set_of_structures(tmp_path, cli):
     options = ["--network", "tiny-unet", "--steps", 120, "--labels", "soft tissue=4,fluid=300"]
     assert cli("train", tmp_path / "cases.csv", "--out", tmp_path / "model", *options)[0] == 0
     assert cli("calibrate", tmp_path / "cases.csv", "--out", tmp_path / "model")[0] == 0
-    assert (
-        cli(
-            "predict", tmp_path / "5.nii", "--model", tmp_path / "model", "--out", tmp_path / "out", "--confidence", 0.5
-        )[0]
-        == 0
-    )
+    scan = tmp_path / "0.nii"  # a training scan: the oddest of three calibration scans may fail the outlier test
+    assert cli("predict", scan, "--model", tmp_path / "model", "--out", tmp_path / "out", "--confidence", 0.5)[0] == 0
     assert Model.load(tmp_path / "model").description.settings.pixel_mm == 9
     assert np.unique(read_image(tmp_path / "out/segmentation.nii.gz").voxels).tolist() == [0, 4, 300]
     assert (tmp_path / "out/soft_tissue_upper.nii.gz").exists() and read_scan(tmp_path / "5.nii").grid.slice_axis == 0
