@@ -10,7 +10,7 @@ from ConformalSegLib.calibrating.entries import Entry, by_patient
 from ConformalSegLib.conformal.monitor import falls_short
 from ConformalSegLib.conformal.ranks import exact, highest_percent, patients_needed
 from ConformalSegLib.conformal.records import Record
-from ConformalSegLib.conformal.score_table import Example, Patient, Phases, ScoreTable
+from ConformalSegLib.conformal.score_table import Example, Patient, Phases, ScoreTable, is_drawn
 from ConformalSegLib.model import Model
 from ConformalSegLib.reports.wording import percent, with_phase
 
@@ -98,7 +98,7 @@ def coverage_text(tallies: Sequence[Tally]) -> str:
 def _test(scores: ScoreTable, patient: Patient, statement: _Statement) -> Example | None:
     """The promise is about one scan, so a patient with several counts by one: the first in the order of a hash."""
     for example in _examples(scores, tuple(filter(statement.can_judge, patient)), statement.phases):
-        if all(example[scan].draws(structure) for scan, structure in statement.inputs):
+        if is_drawn(example, statement.inputs):
             return example
     return None
 

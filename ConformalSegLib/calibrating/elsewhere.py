@@ -11,13 +11,13 @@ from tqdm import tqdm
 
 from ConformalSegLib.anatomy.quantity import Quantity
 from ConformalSegLib.basics.files import check_format, parsing, read_json
-from ConformalSegLib.calibrating.cases import Case, CaseList
+from ConformalSegLib.calibrating.cases import SITE, Case, CaseList
 from ConformalSegLib.calibrating.entries import Entry, by_patient
 from ConformalSegLib.conformal.allowance import MEASURED_AT, Allowance, allowance_key, with_finite_floor
 from ConformalSegLib.conformal.methods import Methods
 from ConformalSegLib.conformal.outliers import OutlierScore
 from ConformalSegLib.conformal.ranks import UNBOUNDED, high_quantile, patients_needed
-from ConformalSegLib.conformal.score_table import Example, Patient, ScoreTable
+from ConformalSegLib.conformal.score_table import Example, Patient, ScoreTable, is_drawn
 from ConformalSegLib.conformal.thresholded import THRESHOLDED
 from ConformalSegLib.errors import InputError
 from ConformalSegLib.io.case_files import read_case
@@ -42,7 +42,7 @@ def require_other_patients(home: Sequence[Entry], others: Sequence[Entry]) -> No
 
 
 def source_of(cases: Sequence[Case]) -> str:
-    sites = sorted({site for case in cases if (site := case.columns.get("site"))})
+    sites = sorted({site for case in cases if (site := case.columns.get(SITE))})
     return f"{len({case.patient for case in cases})} patients of {', '.join(sites) or 'another site'}"
 
 
@@ -54,7 +54,8 @@ def measure_allowance(home: ScoreTable, entries: Sequence[Entry], source: str) -
         examples = [home.examples_of(patient, phases) for patient in patients]
         for quantity in home.quantities(phases):
             misses = [
-                [_miss(home, quantity, phases, each) for each in own if _draws(each, quantity)] for own in examples
+                [_miss(home, quantity, phases, each) for each in own if is_drawn(each, quantity.inputs)]
+                for own in examples
             ]
             if (share := _quantile_of_worst(misses)) is not None:
                 intervals[allowance_key(quantity, phases)] = _rounded_up(share, 4)
@@ -112,10 +113,6 @@ def _to_fit_on(cases: CaseList) -> list[Case]:
 def _seen(model: Model, cases: Iterable[Case]) -> list[tuple[np.ndarray, float | None]]:
     predictions = (model.predict(read_case(case)).volumes[0] for case in tqdm(cases, "Fitting", delay=1))
     return [(prediction.appearance, prediction.agreement) for prediction in predictions]
-
-
-def _draws(example: Example, quantity: Quantity) -> bool:
-    return all(example[scan].draws(structure) for scan, structure in quantity.inputs)
 
 
 def _miss(home: ScoreTable, quantity: Quantity, phases: Sequence[str | None], example: Example) -> float:

@@ -22,6 +22,11 @@ Example = tuple[Record, ...]  # one scan, or one pair in the order of its phases
 Phases = Sequence[str | None]  # of one scan, which need not state its phase; or of a pair
 
 
+def is_drawn(example: Example, inputs: Iterable[tuple[int, int]]) -> bool:
+    """Whether its labels draw each of these (scan, structure)."""
+    return all(example[scan].draws(structure) for scan, structure in inputs)
+
+
 @dataclass(frozen=True, eq=False)
 class ScoreTable:
     patients: tuple[Patient, ...]

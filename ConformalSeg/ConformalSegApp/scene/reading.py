@@ -238,9 +238,6 @@ class Reading:
         if browser := self._sources.browser:
             browser.SetPlaybackActive(playing)
 
-    def show_phase(self, phase: str) -> None:
-        self.show_volume(self.result.model.anatomy.phases.index(phase))
-
     def show_volume(self, place: int) -> None:
         """Show one of the volumes that have bounds, by its place in `result.masks`."""
         self.show_frame(self.stored.frames[place])
