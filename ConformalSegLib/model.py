@@ -1,10 +1,8 @@
 """A model: a folder with a description, weights and a calibration."""
 
-import gc
 import hashlib
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,6 +10,7 @@ from pathlib import Path
 from ConformalSegLib.anatomy import phase_named
 from ConformalSegLib.basics.files import parsing, read_json
 from ConformalSegLib.basics.progress import Progress, unwatched
+from ConformalSegLib.basics.starting import loading_torch
 from ConformalSegLib.bounds import bounds, require_support
 from ConformalSegLib.conformal.admission import Admission
 from ConformalSegLib.conformal.calibration import Calibration
@@ -38,21 +37,9 @@ def bundled_models() -> list[str]:
     return sorted(path.parent.name for path in BUNDLED.glob(f"*/{DESCRIPTION}"))
 
 
-@contextmanager
-def _without_collecting() -> Iterator[None]:
-    """Importing torch makes many objects and no garbage. Searching them for it takes a fifth of the time."""
-    was_collecting = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_collecting:
-            gc.enable()
-
-
 def network_predictor(model: "Model") -> Predictor:
     """The network in this process. Only this needs torch."""
-    with _without_collecting():
+    with loading_torch():
         from ConformalSegLib.inference.devices import choose_device
         from ConformalSegLib.inference.predictor import NetworkPredictor
 

@@ -12,6 +12,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
 from ConformalSegLib import __version__
+from ConformalSegLib.basics.starting import share_the_cores
 from ConformalSegLib.cli import building, reviewing, scoring_cases, using
 from ConformalSegLib.errors import InputError
 from ConformalSegLib.reports.wording import DISCLAIMER
@@ -33,6 +34,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     logging.basicConfig(format="%(message)s")
     logging.getLogger("ConformalSegLib").setLevel(logging.INFO)
+    share_the_cores()
     atexit.register(gc.freeze)  # or Python's last collections spend half a second on torch's modules
     try:
         with _stopping_cleanly():

@@ -19,6 +19,7 @@ import numpy as np
 
 from ConformalSegLib.basics.files import write_json
 from ConformalSegLib.basics.progress import Progress
+from ConformalSegLib.basics.starting import loading_torch
 from ConformalSegLib.errors import Cancelled, InputError
 from ConformalSegLib.model import Model
 from ConformalSegLib.scan import Grid, Scan
@@ -124,7 +125,8 @@ class Server:
 
 def _import_torch() -> None:
     try:
-        import torch  # noqa: F401
+        with loading_torch():
+            import torch  # noqa: F401
     except Exception as error:
         folder = Path(sys.path[0])  # Slicer's end puts the packages that it installed first
         if any(folder.glob("torch-*.dist-info")):
