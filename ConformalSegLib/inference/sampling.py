@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -17,6 +18,8 @@ from ConformalSegLib.networks.base import ChannelDropout, Network
 # Axes of [slice, neighbour, y, x] that each view reverses.
 VIEWS = ((), (1, 3), (1, 2), (2, 3), (1,), (3,), (2,), (1, 2, 3))
 APPEARANCE_LEVELS = 2  # fine levels of the encoder see contrast; coarse ones, anatomy
+# float32 reaches from exp(-87) to exp(88). Probabilities are summed at exp(HEADROOM) times their size, to use all that.
+HEADROOM = 80.0
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,7 @@ class Sampler:
         """As many views, and then as many of their samples, go through the network together as a batch holds."""
         count, views, slices = len(slices), self._settings.views, self._batching.filled(slices)
         together = max(self._batching.pixels // slices[:, 0].numel(), 1)
-        log_probabilities: list[Tensor] = []
+        tally = _Tally()
         unmirrored: list[Tensor] = []
         for some_views in _groups(range(min(views, self._settings.samples)), together):
             features = self._network.encode(_joined([slices.flip(VIEWS[view]) for view in some_views]))
@@ -65,8 +68,8 @@ class Sampler:
                 decoded = self._decoded(samples, [by_view[sample % views] for sample in samples])
                 for sample, each in zip(samples, decoded.split(len(slices)), strict=True):
                     in_plane = [axis for axis in VIEWS[sample % views] if axis > 1]
-                    log_probabilities.append(each[:count].flip(in_plane))
-        return _statistics(torch.stack(log_probabilities), unmirrored)
+                    tally.add(each[:count].flip(in_plane))
+        return tally.samples(unmirrored)
 
     def _decoded(self, samples: Sequence[int], features: Sequence[Sequence[Tensor]]) -> Tensor:
         """The log-probabilities of each sample's slices, one sample after another."""
@@ -93,26 +96,45 @@ def log_odds(log_probability: Tensor) -> Tensor:
     return log_probability[:, 1:] - torch.stack(others, 1)
 
 
-def _statistics(log_probability: Tensor, features: Sequence[Tensor]) -> Samples:
-    """From [sample, slice, class, y, x], which is overwritten."""
-    highest = log_probability.amax(0)
-    share_of_highest = log_probability.sub_(highest).exp_()  # their mean cannot underflow
-    log_mean = share_of_highest.mean(0).log_().add_(highest)
-    probability, mean = share_of_highest.mul_(highest.exp_()), log_mean.exp()
-    votes = probability[:, :, 1:].round().sum(0)
-    variance = probability.sub_(mean).square_().sum(0) / (len(probability) - 1)
+class _Tally:
+    """Running sums over the samples, so that only one is in memory at a time."""
 
-    foreground = 1 - mean[:, :1]
-    weights = (functional.interpolate(foreground, level.shape[2:], mode="area") for level in features)
-    weighted = [(level * weight).mean((2, 3)).sum(0) for level, weight in zip(features, weights, strict=True)]
-    totals = Totals(
-        variance=variance[:, 1:].sum((0, 2, 3)),
-        votes=votes.sum((0, 2, 3)),
-        shared_votes=(votes * (votes - 1)).sum((0, 2, 3)),
-        features=torch.cat(weighted),
-        foreground=foreground.mean((2, 3)).sum(0),
-    )
-    return Samples(log_mean, variance, totals)
+    def __init__(self) -> None:
+        self._count = 0
+
+    def add(self, log_probability: Tensor) -> None:
+        """[slice, class, y, x], which is overwritten."""
+        raised = log_probability.clamp_(min=-2 * HEADROOM).add_(HEADROOM).exp_()
+        probability = raised * math.exp(-HEADROOM)
+        votes = probability[:, 1:].round()
+        self._count += 1
+        if self._count == 1:
+            self._raised, self._votes, self._first = raised, votes, probability
+            self._deviations, self._squares = torch.zeros_like(raised), torch.zeros_like(raised)
+            return
+        deviation = probability.sub_(self._first)  # squares of the probabilities themselves would cancel near 1
+        self._raised += raised
+        self._votes += votes
+        self._deviations += deviation
+        self._squares.addcmul_(deviation, deviation)
+
+    def samples(self, features: Sequence[Tensor]) -> Samples:
+        """`features` are those of the unmirrored view."""
+        log_mean = self._raised.log_().sub_(HEADROOM + math.log(self._count))
+        mean_deviation = self._deviations / self._count
+        variance = self._squares.addcmul_(mean_deviation, self._deviations, value=-1).div_(self._count - 1)
+
+        foreground = 1 - (self._first[:, :1] + mean_deviation[:, :1])
+        weights = (functional.interpolate(foreground, level.shape[2:], mode="area") for level in features)
+        weighted = [(level * weight).mean((2, 3)).sum(0) for level, weight in zip(features, weights, strict=True)]
+        totals = Totals(
+            variance=variance.clamp_(min=0)[:, 1:].sum((0, 2, 3)),
+            votes=self._votes.sum((0, 2, 3)),
+            shared_votes=(self._votes * (self._votes - 1)).sum((0, 2, 3)),
+            features=torch.cat(weighted),
+            foreground=foreground.mean((2, 3)).sum(0),
+        )
+        return Samples(log_mean, variance, totals)
 
 
 def _keep(layer: ChannelDropout, key: str) -> Tensor:

@@ -32,6 +32,13 @@ class Network(nn.Module):
         """Take the form that is stored and run."""
 
 
+def as_pixels(blocks: Tensor) -> Tensor:
+    """From four channels a class to 2 x 2 pixels. It equals `pixel_shuffle`, which is slower with channels last."""
+    slices, _, height, width = blocks.shape
+    by_pixel = blocks.unflatten(1, (-1, 2, 2)).permute(0, 1, 4, 2, 5, 3)
+    return by_pixel.reshape(slices, -1, 2 * height, 2 * width)
+
+
 class ChannelDropout(nn.Module):
     """Drops whole channels: at random in training, and as `keep` says in inference."""
 

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ConformalSegLib.networks.base import SLICES, ChannelDropout, Network
+from ConformalSegLib.networks.base import SLICES, ChannelDropout, Network, as_pixels
 from ConformalSegLib.networks.learned_groups import GROUPS, LearnedGroups
 
 DOWN, UP = (2, 3, 4, 5), (4, 3, 2)  # layers in each block
@@ -48,7 +48,7 @@ class CondenseUNet(Network):
         for widen, block, skip in zip(self.widen, self.up, skips[-2::-1], strict=True):
             assert isinstance(widen, nn.ConvTranspose2d)
             x = block(widen(x[:, -widen.in_channels :]) + skip)  # only what the last block added goes up
-        return functional.pixel_shuffle(self.head(x), 2)
+        return as_pixels(self.head(x))
 
     def regularise(self, done: float) -> Tensor | float:
         learned = [layer for layer in self.modules() if isinstance(layer, LearnedGroups)]

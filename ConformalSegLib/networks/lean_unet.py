@@ -6,7 +6,7 @@ from itertools import pairwise
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ConformalSegLib.networks.base import SLICES, ChannelDropout, ConvBlock, Network
+from ConformalSegLib.networks.base import SLICES, ChannelDropout, ConvBlock, Network, as_pixels
 
 
 class LeanUNet(Network):
@@ -41,4 +41,4 @@ class LeanUNet(Network):
         x = features[-1]
         for narrow, up, skip in zip(self.narrow, self.up, reversed(features[:-1]), strict=True):
             x = up(functional.interpolate(narrow(x), scale_factor=2.0).add_(skip))
-        return functional.pixel_shuffle(self.head(x), 2)
+        return as_pixels(self.head(x))

@@ -61,6 +61,18 @@ def test_samples_give_their_mean_and_the_variance_of_equation_3():
     torch.testing.assert_close(samples.variance, torch.stack(seen).var(0), rtol=1e-2, atol=1e-9)
 
 
+def test_the_samples_mean_keeps_probabilities_too_small_for_float32():
+    torch.manual_seed(0)
+    network, seen = NETWORKS["tiny-unet"](3).eval(), []
+    network.head.bias.data = torch.tensor([0.0, -60, -140]).repeat_interleave(4)
+    network.head.register_forward_hook(lambda _layer, _inputs, output: seen.append(torch.pixel_shuffle(output, 2)))
+    with torch.no_grad():
+        samples = Sampler(network, Settings("tiny-unet", 1, views=1), Batching(1))(50 * torch.randn(1, 3, 16, 16))
+    expected = torch.stack(seen).double().log_softmax(2).logsumexp(0) - np.log(10)
+    assert expected[:, 2].max() < -120
+    torch.testing.assert_close(samples.log_probability.double(), expected, rtol=0, atol=1e-4)
+
+
 @pytest.mark.parametrize("name", ["tiny-unet", "small-unet", "fast-scnn", "condenseunet"])
 def test_a_gpus_one_batch_of_views_and_samples_equals_a_slice_at_a_time(name):
     torch.manual_seed(0)

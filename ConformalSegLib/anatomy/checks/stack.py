@@ -40,8 +40,8 @@ class Stack:
         image, classes, discarded = map(layout.apply, (scan.voxels, classes, discarded))
         return cls(image, classes, discarded, scan.grid.spacing_mm[list(layout.axes)], structures, phase)
 
-    def mask(self, name: str) -> np.ndarray:
-        return self.classes == self.structures.index(name) + 1
+    def mask(self, name: str, within: int | tuple[slice, ...]) -> np.ndarray:
+        return self.classes[within] == self.structures.index(name) + 1
 
     @cached_property
     def slices_ml(self) -> np.ndarray:

@@ -54,14 +54,19 @@ def sizes(stack: Stack) -> Iterator[Flaw]:
 
 def enclosure(stack: Stack) -> Iterator[Flaw]:
     """The myocardium rings the LV. This fails when another tool numbers the structures differently."""
-    from scipy import ndimage
-
     if not (stack.profile_ml("LV").any() and stack.profile_ml("MYO").any()):
         return
-    cavity, wall = (stack.mask(name)[(slice(None), *stack.box)] for name in ("LV", "MYO"))
-    border = ndimage.binary_dilation(cavity, np.ones((1, 3, 3))) & ~cavity
+    cavity, wall = (stack.mask(name, (slice(None), *stack.box)) for name in ("LV", "MYO"))
+    border = _grown(cavity) & ~cavity
     if np.count_nonzero(wall & border) < ENCLOSED * np.count_nonzero(border):
         yield Flaw(OBJECTION, "enclosure", "The myocardium does not enclose the LV. The labels may be swapped.")
+
+
+def _grown(mask: np.ndarray) -> np.ndarray:
+    """By a pixel in each slice, diagonals too. SciPy's dilation takes ten times as long."""
+    padded = np.pad(mask, ((0, 0), (1, 1), (1, 1)))
+    rows = padded[:, :-2] | padded[:, 1:-1] | padded[:, 2:]
+    return rows[:, :, :-2] | rows[:, :, 1:-1] | rows[:, :, 2:]
 
 
 def ends(stack: Stack) -> Iterator[Flaw]:
@@ -114,7 +119,7 @@ def _muscle_in_cavity(stack: Stack, index: int) -> float:
     """How dark the LV is in a slice, from 0 for its brightest blood to 1 for its wall."""
     if "MYO" not in stack.structures:
         return USUAL_MUSCLE
-    cavity, wall = (stack.image[index][stack.mask(name)[index]].astype(float) for name in ("LV", "MYO"))
+    cavity, wall = (stack.image[index][stack.mask(name, index)].astype(float) for name in ("LV", "MYO"))
     if not (len(cavity) and len(wall)):
         return 0.0
     blood = np.percentile(cavity, 90)
