@@ -96,6 +96,11 @@ class Prediction:
         return distances
 
     @cached_property
+    def highest_log_odds(self) -> np.ndarray:
+        """For each structure, over the slices: one slice thick."""
+        return self.log_odds.max(1 + self.grid.slice_axis, keepdims=True)
+
+    @cached_property
     def slice_doubt_ml(self) -> np.ndarray:
         """[structure, slice]: the structure's p(1 - p) near it, summed."""
         axis, sums = self.grid.slice_axis, []
@@ -219,11 +224,7 @@ class Predictor(Protocol):
 
 def rounded_log_odds(log_odds: np.ndarray) -> np.ndarray:
     """As a result's folder keeps them: float16, and where a structure is all but ruled out, rounded up to a half."""
-    rounded = np.empty(log_odds.shape, np.float16)
-    for index in np.ndindex(log_odds.shape[:-2]):  # a plane stays in the cache
-        plane = log_odds[index]
-        rounded[index] = np.where(plane < RULED_OUT, np.ceil(2 * plane) / 2, plane)
-    return rounded
+    return np.where(log_odds < RULED_OUT, np.ceil(2 * log_odds) / 2, log_odds).astype(np.float16)
 
 
 def voxel_counts(classes: np.ndarray, structures: int) -> np.ndarray:

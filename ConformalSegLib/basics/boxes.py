@@ -1,5 +1,7 @@
 """Boxes in a volume."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 Box = tuple[slice, slice, slice]
@@ -12,6 +14,13 @@ def extent(mask: np.ndarray) -> Box | None:
         return None
     slices, rows, columns = (np.flatnonzero(each) for each in (mask.max((1, 2)), outline.max(1), outline.max(0)))
     return _span(slices), _span(rows), _span(columns)
+
+
+def pasted(part: np.ndarray, corner: Iterable[int], shape: tuple[int, ...]) -> np.ndarray:
+    """A volume of zeros with the part in it."""
+    volume = np.zeros(shape, part.dtype)
+    volume[tuple(slice(start, start + size) for start, size in zip(corner, part.shape, strict=True))] = part
+    return volume
 
 
 def _span(indices: np.ndarray) -> slice:

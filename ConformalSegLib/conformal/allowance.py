@@ -59,6 +59,10 @@ class Allowance:
         steps = self.masks.get(structure, {0: 0.0})
         return steps[max(start for start in steps if start <= leniency)]
 
+    @property
+    def most_added_to_masks(self) -> float:
+        return max((added for steps in self.masks.values() for added in steps.values()), default=0.0)
+
     def joined(self, other: "Allowance") -> "Allowance":
         """The larger of the two, wherever either has a figure."""
         intervals = {

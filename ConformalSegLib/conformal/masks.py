@@ -46,6 +46,11 @@ class MaskMethod:
         for number, (scores, (inner, outer)) in enumerate(zip(self.voxel_scores(prediction), limits, strict=True), 1):
             yield bounded(scores, prediction.classes == number, inner, outer)
 
+    def highest_scores(self, prediction: Prediction) -> Iterator[np.ndarray]:
+        """Each structure's, over the slices: a volume one slice thick."""
+        for scores in self.voxel_scores(prediction):
+            yield scores.max(prediction.grid.slice_axis, keepdims=True)
+
 
 def with_nearness(prediction: Prediction) -> Iterable[np.ndarray]:
     """Subtract a distance penalty, so that a low threshold does not admit distant voxels."""
@@ -61,15 +66,20 @@ class _ByNearness(MaskMethod):
     def masks(self, prediction: Prediction, limits: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """The same masks, from only the box in which some slice's score reaches the upper one."""
         axis = prediction.grid.slice_axis
-        structures = zip(prediction.log_odds, prediction.beyond_mm, limits, strict=True)
-        for number, (log_odds, beyond_mm, (inner, outer)) in enumerate(structures, 1):
-            penalty, estimate = _penalty(beyond_mm), prediction.classes == number
-            reached = (log_odds.max(axis, keepdims=True) - penalty >= -outer) | estimate.any(axis, keepdims=True)
+        highest_scores = self.highest_scores(prediction)
+        structures = zip(prediction.log_odds, prediction.beyond_mm, highest_scores, limits, strict=True)
+        for number, (log_odds, beyond_mm, highest, (inner, outer)) in enumerate(structures, 1):
+            estimate = prediction.classes == number
+            reached = (highest >= -outer) | estimate.any(axis, keepdims=True)
             lower, upper = np.zeros(estimate.shape, bool), np.zeros(estimate.shape, bool)
             if spans := extent(reached):
                 box = *spans[:axis], slice(None), *spans[axis + 1 :]
-                lower[box], upper[box] = bounded(log_odds[box] - penalty[box], estimate[box], inner, outer)
+                lower[box], upper[box] = bounded(log_odds[box] - _penalty(beyond_mm[box]), estimate[box], inner, outer)
             yield lower, upper
+
+    def highest_scores(self, prediction: Prediction) -> Iterator[np.ndarray]:
+        for highest, beyond_mm in zip(prediction.highest_log_odds, prediction.beyond_mm, strict=True):
+            yield highest - _penalty(beyond_mm)
 
 
 BY_NEARNESS = _ByNearness(with_nearness, sides=1, needs_probabilities=True)

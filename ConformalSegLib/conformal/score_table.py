@@ -179,6 +179,15 @@ class ScoreTable:
         added = np.array([self.allowance.added_to_masks(name, leniency) for name in self.structures], np.float32)
         return with_finite_floor(limits) + added[:, None]
 
+    def reach(self, prediction: Prediction, margin: float) -> np.ndarray:
+        """For each structure, one slice thick: where a score comes within `margin` of any threshold of any bound."""
+        if not isinstance(self.methods.interval_method, ScaledInterval):  # it counts voxels, wherever they lie
+            return np.ones(prediction.highest_log_odds.shape, bool)
+        scores = [record.scores[self.methods.masks] for patient in self.patients for record in patient]
+        added = self.allowance.most_added_to_masks if self.allowance else 0
+        deepest = np.max(scores, initial=0) + added + margin
+        return np.array([highest >= -deepest for highest in self.methods.mask_method.highest_scores(prediction)])
+
     def outlier_scores(self) -> np.ndarray:
         """Each patient's highest."""
         return np.array([max(record.outlier_score for record in patient) for patient in self.patients])

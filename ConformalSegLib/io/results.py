@@ -2,7 +2,8 @@
 
 import contextlib
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from ConformalSegLib.basics.outputs import Json, Output
 from ConformalSegLib.description import Description
 from ConformalSegLib.errors import InputError
 from ConformalSegLib.io.earlier_releases import unchanged_in_result
+from ConformalSegLib.io.packed_scores import rounded_uncertainty
 from ConformalSegLib.io.result_json import FORMAT, result_json
 from ConformalSegLib.io.study_file import STUDY, Heading, write_study
 from ConformalSegLib.result import Masks, Result
@@ -70,7 +72,6 @@ def fingerprints_of(scans: Sequence[Scan]) -> list[str]:
 
 def store_result(result: Result, out: Path, scans: Sequence[Scan], heading: Heading, joining: bool = True) -> None:
     """If `joining` a stored result of the same study, its result.json is never missing, even for a moment."""
-    from ConformalSegLib.io.images import write_image
     from ConformalSegLib.reports.report import report_html
 
     shown, exports = shown_volumes(result, scans), {}
@@ -94,14 +95,24 @@ def store_result(result: Result, out: Path, scans: Sequence[Scan], heading: Head
         if _is_same_estimate(earlier, content):
             images, content = {}, content | {key: earlier[key] for key in MODELS_FIGURES}
         writing = _output(out).adding(content, removed=set(earlier["files"]) - set(content["files"]))
-    with writing as stage:
-        for name, (voxels, grid) in (images | readers_images).items():
-            (stage / name).parent.mkdir(exist_ok=True)
-            write_image(stage / name, voxels, grid)
+    with writing as stage, ThreadPoolExecutor() as threads:  # compressing leaves Python free for the report
+        compressing = (
+            threads.submit(_write_images, stage, images | readers_images),
+            threads.submit(write_study, stage / STUDY, result, shown, heading),
+        )
         for name, dataset in exports.items():
             dataset.save_as(stage / name, enforce_file_format=True)
         (stage / REPORT).write_text(report_html(result, shown, heading.title, heading.identity), "utf-8", "replace")
-        write_study(stage / STUDY, result, shown, heading)
+        for each in compressing:
+            each.result()
+
+
+def _write_images(folder: Path, images: Mapping[str, tuple[np.ndarray, Grid]]) -> None:
+    from ConformalSegLib.io.images import write_image
+
+    for name, (voxels, grid) in images.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        write_image(folder / name, voxels, grid)
 
 
 def _same_study(out: Path, content: Json) -> Json | None:
@@ -187,7 +198,7 @@ def _images(result: Result) -> Iterator[tuple[str, tuple[np.ndarray, Grid]]]:
             yield f"{folder}{name}_lower.nii.gz", (masks.lower[name].view(np.uint8), grid)
             yield f"{folder}{name}_upper.nii.gz", (masks.upper[name].view(np.uint8), grid)
         if masks.prediction.agreement is not None:
-            yield f"{folder}uncertainty.nii.gz", (masks.prediction.uncertainty, grid)
+            yield f"{folder}uncertainty.nii.gz", (rounded_uncertainty(masks.prediction.uncertainty), grid)
 
 
 def _readers_images(result: Result) -> Iterator[tuple[str, tuple[np.ndarray, Grid]]]:

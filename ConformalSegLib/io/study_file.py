@@ -16,14 +16,16 @@ import numpy as np
 
 from ConformalSegLib.anatomy.centiles import NormalRange
 from ConformalSegLib.anatomy.normal_ranges import NormalRanges
+from ConformalSegLib.basics.boxes import pasted
 from ConformalSegLib.basics.files import check_format, parsing
 from ConformalSegLib.bounds import bounds
-from ConformalSegLib.conformal.calibration import Calibration
+from ConformalSegLib.conformal.calibration import Basis, Calibration
 from ConformalSegLib.description import Description
 from ConformalSegLib.errors import InputError
 from ConformalSegLib.io.model_files import calibration_json, description_json, model_from_json
-from ConformalSegLib.prediction import CinePrediction, Cycle, Prediction, rounded_log_odds
-from ConformalSegLib.reports.pictures import view_of, window_of
+from ConformalSegLib.io.packed_scores import packed, unpacked
+from ConformalSegLib.prediction import CinePrediction, Cycle, Prediction
+from ConformalSegLib.reports.pictures import view_of, window_of, windowed
 from ConformalSegLib.result import Normal, Result
 from ConformalSegLib.reviewing.corrections import reviewed
 from ConformalSegLib.reviewing.review import Review
@@ -73,10 +75,9 @@ def write_study(path: Path, result: Result, shown: Sequence[Scan], heading: Head
         box = view.box(PICTURE_MARGIN)
         own = {
             "classes": prediction.classes,
-            "log_odds": rounded_log_odds(prediction.log_odds),
-            "uncertainty": prediction.uncertainty.astype(np.float16),
+            **packed(prediction, result.calibration.scores_for(Basis.OTHER_HOSPITALS)),
             "slice_doubt_ml": prediction.slice_doubt_ml,
-            "picture": np.interp(scan.voxels[box], window_of(scan, view), (0, 255)).round().astype(np.uint8),
+            "picture": np.rint(windowed(scan.voxels[box], window_of(scan, view), 255)).astype(np.uint8),
         }
         if result.review and place in result.review.actions.corrected:
             own["corrected"] = result.review.actions.corrected[place]
@@ -115,16 +116,19 @@ def read_study(path: Path) -> tuple[Result, list[Scan], Heading]:
         record = json.loads(stored[RECORD])
         check_format(record, FORMAT, path)
         description, calibration = _model_from(stored[MODEL])
-        volumes = [_volume(stored, place, each) for place, each in enumerate(record["volumes"])]
-        shown = [_picture(stored, place, each, volumes[place].grid) for place, each in enumerate(record["volumes"])]
+        volumes, shown, corrected = [], [], {}
+        for place, summary in enumerate(record["volumes"]):
+            arrays = _arrays_of(stored, place)
+            volumes.append(_volume(arrays, summary))
+            shown.append(_picture(arrays, summary, volumes[place].grid))
+            if "corrected" in arrays:
+                corrected[place] = arrays["corrected"]
         prediction: Prediction | CinePrediction = volumes[0]
         if "patient" in record:
             prediction = CinePrediction(tuple(volumes), _cycle(stored, record.get("cycle")), **record["patient"])
         settings = {name: record[name] for name in ("confidence", "leniency", "same_site")}
         result = bounds(description, calibration, prediction, normal=normal_from_json(record["normal"]), **settings)
         if record["review"]:
-            names = {place: f"{place}/corrected" for place in range(len(volumes))}
-            corrected = {place: stored[name] for place, name in names.items() if name in stored}
             result = reviewed(result, Review.from_json(record["review"], corrected))
         return result, shown, Heading(**record["heading"])
 
@@ -169,22 +173,21 @@ def _headers(scan: Scan) -> list[bytes]:
     return source_headers(scan)
 
 
-def _volume(stored: Mapping[str, np.ndarray], place: int, summary: dict[str, Any]) -> Prediction:
-    classes, log_odds, uncertainty = (stored[f"{place}/{name}"] for name in ("classes", "log_odds", "uncertainty"))
-    prediction = Prediction.assemble(
-        summary, Grid(classes.shape, np.array(summary["affine"])), classes, log_odds, uncertainty
-    )
+def _arrays_of(stored: Mapping[str, np.ndarray], place: int) -> dict[str, np.ndarray]:
+    return {name.removeprefix(f"{place}/"): stored[name] for name in stored if name.startswith(f"{place}/")}
+
+
+def _volume(arrays: Mapping[str, np.ndarray], summary: dict[str, Any]) -> Prediction:
+    grid = Grid(arrays["classes"].shape, np.array(summary["affine"]))
+    prediction = Prediction.assemble(summary, grid, arrays["classes"], *unpacked(arrays, grid))
     # Fill the cached property, so that the rounded log-odds leave the intervals exactly as they were.
-    vars(prediction)["slice_doubt_ml"] = stored[f"{place}/slice_doubt_ml"]
+    vars(prediction)["slice_doubt_ml"] = arrays["slice_doubt_ml"]
     return prediction
 
 
-def _picture(stored: Mapping[str, np.ndarray], place: int, summary: dict[str, Any], grid: Grid) -> Scan:
-    square, voxels = stored[f"{place}/picture"], np.zeros(grid.shape, np.uint8)
-    voxels[tuple(slice(start, start + size) for start, size in zip(summary["corner"], square.shape, strict=True))] = (
-        square
-    )
-    headers = tuple(KeptHeader(stored[f"{place}/header{number}"].tobytes()) for number in range(summary["headers"]))
+def _picture(arrays: Mapping[str, np.ndarray], summary: dict[str, Any], grid: Grid) -> Scan:
+    voxels = pasted(arrays["picture"], summary["corner"], grid.shape)
+    headers = tuple(KeptHeader(arrays[f"header{number}"].tobytes()) for number in range(summary["headers"]))
     return Scan(voxels, grid, f"The picture in {STUDY}", dicom_files=(headers,) if headers else ())
 
 

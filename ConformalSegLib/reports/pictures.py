@@ -1,10 +1,12 @@
 """Slices as a radiologist looks at them, with outlines."""
 
+import functools
 import itertools
 from dataclasses import dataclass
 
 import numpy as np
 
+from ConformalSegLib.basics.boxes import extent
 from ConformalSegLib.reports import palette
 from ConformalSegLib.result import Result
 from ConformalSegLib.scan import Grid, Scan
@@ -35,11 +37,11 @@ class View:
 
     @classmethod
     def around(cls, shown: np.ndarray, grid: Grid) -> "View":
-        """Of the voxels that are true, or of the whole slice if none is."""
+        """Of the voxels that are not 0, or of the whole slice if none is."""
         axes, signs = nearest_standard_view(grid, grid.slice_axis)
-        found = [np.flatnonzero(shown.any(tuple({0, 1, 2} - {axis})) | ~shown.any()) for axis in range(3)]
-        first, last = np.array([(each[0], each[-1]) for each in found]).T
-        side_mm = ((last - first + 8) * grid.spacing_mm)[list(axes)].max() * (MARGIN if shown.any() else 1)
+        spans = extent(shown)
+        first, last = np.array([(span.start, span.stop - 1) for span in spans or map(slice, (0, 0, 0), grid.shape)]).T
+        side_mm = ((last - first + 8) * grid.spacing_mm)[list(axes)].max() * (MARGIN if spans else 1)
         return cls(grid, axes, signs, (first + last) / 2, float(side_mm))
 
     @property
@@ -50,9 +52,14 @@ class View:
 
     def of(self, volume: np.ndarray, index: int, pixels: int) -> np.ndarray:
         """One slice, interpolated."""
+        return self.square(self.plane(volume, index), pixels)
+
+    def plane(self, volume: np.ndarray, index: int) -> np.ndarray:
+        return volume.transpose(self.grid.slice_axis, *self.axes)[index]
+
+    def square(self, plane: np.ndarray, pixels: int) -> np.ndarray:
         from PIL import Image  # which a machine that only trains may lack
 
-        plane = volume.transpose(self.grid.slice_axis, *self.axes)[index]
         middle = self.centre[list(self.axes)] + 0.5
         reach = np.array(self.signs) * self.side_mm / 2 / self.grid.spacing_mm[list(self.axes)]
         (top, left), (bottom, right) = middle - reach, middle + reach
@@ -94,11 +101,11 @@ def view_of(result: Result, volume: int) -> View:
     """Both phases get the same square, unless they are stored in different orders."""
     grid = result.masks[volume].prediction.grid
     alike = [
-        (masks.prediction.classes | final) > 0
+        masks.prediction.classes | final
         for masks, final in zip(result.masks, result.final_classes, strict=True)
         if masks.prediction.grid.matches(grid)
     ]
-    return View.around(np.any(alike, 0), grid)
+    return View.around(functools.reduce(np.maximum, alike), grid)
 
 
 def slice_pictures(
@@ -119,16 +126,15 @@ def slice_pictures(
         result.masks[volume].prediction.classes,
     )
     axis, window, pictures = scan.grid.slice_axis, window_of(scan, view), {}
-    present = [final == number for number in range(1, len(result.model.structures) + 1)]
+    numbers = range(1, len(result.model.structures) + 1)
     for index in range(scan.grid.shape[axis]) if slices is None else slices:
         picture = grey_picture(scan, view, window, index, pixels)
-        changed = estimate.take(index, axis) != final.take(index, axis)
-        for number in np.unique(estimate.take(index, axis)) if changed.any() else ():
-            if number:
-                picture[outline(view.of(estimate == number, index, pixels), 1)] = palette.ESTIMATE
-        for structure, mask in enumerate(present):
-            if mask.take(index, axis).any():
-                picture[outline(view.of(mask, index, pixels), 1 + pixels // 150)] = palette.colour_of(structure)
+        estimated, drawn = view.plane(estimate, index), view.plane(final, index)
+        for number in numbers if (estimated != drawn).any() else ():
+            picture[outline(view.square(estimated == number, pixels), 1)] = palette.ESTIMATE
+        for number in numbers:
+            if (inside := drawn == number).any():
+                picture[outline(view.square(inside, pixels), 1 + pixels // 150)] = palette.colour_of(number - 1)
         pictures[index] = picture
     return pictures
 
@@ -158,8 +164,15 @@ def window_of(scan: Scan, view: View) -> np.ndarray:
     return np.percentile(scan.voxels[view.box(1 / MARGIN)][:, ::2, ::2], (0.5, 99))
 
 
+def windowed(voxels: np.ndarray, window: np.ndarray, white: int) -> np.ndarray:
+    darkest, brightest = window
+    grey = np.subtract(voxels, darkest, np.empty(voxels.shape, np.float32), dtype=float, casting="same_kind")
+    grey *= white / (brightest - darkest or 1)
+    return grey.clip(0, white, grey)
+
+
 def grey_picture(scan: Scan, view: View, window: np.ndarray, index: int, pixels: int) -> np.ndarray:
-    grey = np.interp(view.of(scan.voxels, index, pixels), window, (0, BRIGHTEST)).astype(np.uint8)
+    grey = windowed(view.of(scan.voxels, index, pixels), window, BRIGHTEST).astype(np.uint8)
     return np.repeat(grey[..., None], 3, -1)
 
 

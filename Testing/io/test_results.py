@@ -98,8 +98,7 @@ except OSError:
     sys.exit(7)
 """
     status = subprocess.run([sys.executable, "-c", script], cwd=tmp_path).returncode
-    # The signal comes with the write after a short one, which the first mask does not get to.
-    assert status == (-signal.SIGXFSZ if killed and limit > 2_000 else 7)
+    assert status == (-signal.SIGXFSZ if killed else 7)
     assert content(tmp_path / "out") == before
     write_result(model.bounds(prediction), tmp_path / "out", phantom)
     assert content(tmp_path / "out") != before
