@@ -16,6 +16,10 @@ def extent(mask: np.ndarray) -> Box | None:
     return _span(slices), _span(rows), _span(columns)
 
 
+def extent_or_all(mask: np.ndarray) -> tuple[slice, ...]:
+    return extent(mask) or tuple(slice(0, length) for length in mask.shape)
+
+
 def pasted(part: np.ndarray, corner: Iterable[int], shape: tuple[int, ...]) -> np.ndarray:
     """A volume of zeros with the part in it."""
     volume = np.zeros(shape, part.dtype)

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage, special
+from scipy import special
 
+from ConformalSegLib.basics.boxes import extent_or_all
 from ConformalSegLib.basics.overlap import dice_of
 from ConformalSegLib.calibrating.calibrate import entry_of
 from ConformalSegLib.calibrating.cases import Case
@@ -65,7 +66,7 @@ def measure(
     """Probabilities are judged in a box around the truth and the estimate; the far background would drown them."""
     grid, numbers = scan.grid, range(1, len(model.structures) + 1)
     either = (truth | prediction.classes) > 0
-    spans = ndimage.find_objects(either.view(np.uint8))[0] if either.any() else [slice(0, n) for n in grid.shape]
+    spans = extent_or_all(either)
     box = tuple(slice(max(span.start - MARGIN_VOXELS, 0), span.stop + MARGIN_VOXELS) for span in spans)
     drawn = np.array([True, *case.draws(model.structure_names)])
     true, estimate = truth[box], prediction.classes[box] * drawn[prediction.classes[box]]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ConformalSegLib.basics.boxes import extent
+from ConformalSegLib.basics.boxes import extent_or_all
 from ConformalSegLib.reports import palette
 from ConformalSegLib.result import Result
 from ConformalSegLib.scan import Grid, Scan
@@ -39,9 +39,8 @@ class View:
     def around(cls, shown: np.ndarray, grid: Grid) -> "View":
         """Of the voxels that are not 0, or of the whole slice if none is."""
         axes, signs = nearest_standard_view(grid, grid.slice_axis)
-        spans = extent(shown)
-        first, last = np.array([(span.start, span.stop - 1) for span in spans or map(slice, (0, 0, 0), grid.shape)]).T
-        side_mm = ((last - first + 8) * grid.spacing_mm)[list(axes)].max() * (MARGIN if spans else 1)
+        first, last = np.array([(span.start, span.stop - 1) for span in extent_or_all(shown)]).T
+        side_mm = ((last - first + 8) * grid.spacing_mm)[list(axes)].max() * (MARGIN if shown.any() else 1)
         return cls(grid, axes, signs, (first + last) / 2, float(side_mm))
 
     @property

@@ -1,11 +1,11 @@
 """A result's nodes, drawn and put on view."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import slicer
 
-from ConformalSegApp.scene import style, tables, views
+from ConformalSegApp.scene import layers, style, tables
 from ConformalSegApp.scene.controls import CONTROLS, Controls
 from ConformalSegApp.scene.corrections import CorrectionNodes
 from ConformalSegApp.scene.heat_map import HeatMap
@@ -36,6 +36,11 @@ class Display:
     def world_grid(self) -> Grid:
         return world_grid(self.masks.label_map())
 
+    @property
+    def own_nodes(self) -> list[Any]:
+        """The scans, and all that was made of them."""
+        return [*self._sources.nodes, *map(self._nodes.get, self._nodes.roles())]
+
     def draw(self, frame: Frame, result: Result, controls: Controls) -> None:
         self.masks.draw(frame, result)
         self.corrections.draw(result.final_classes)
@@ -48,7 +53,8 @@ class Display:
         self._background = self._sources.showing(controls.frame)
         self._has_heat = controls.heat_map and frame.masks is not None and result.quality is not None
         if self.is_shown:
-            views.show_layers(self._background, self.heat_map.node, self._has_heat)
+            own = self.own_nodes
+            self._show_in(each for each in layers.composites() if not layers.shows_another_scan(each, own))
 
     def draw_tables(self, result: Result) -> None:
         state = result, self._sources.are_current() and not self.corrections.problems
@@ -60,9 +66,9 @@ class Display:
         """What was last drawn, without any mask of the user's."""
         self.corrections.show(None)
         for node in self.masks.edits():
-            views.hide(node)
+            layers.hide(node)
         self.masks.segmentation.SetDisplayVisibility(True)
-        views.show_layers(self._background, self.heat_map.node, self._has_heat)
+        self._show_in(layers.composites())
         if chart := self._nodes.get("chart"):
             slicer.modules.plots.logic().ShowChartInLayout(chart)
 
@@ -70,5 +76,12 @@ class Display:
         self.corrections.show(None)
         if self.masks.segmentation:
             self.masks.segmentation.SetDisplayVisibility(False)
-        views.take_off("Foreground", self.heat_map.node)
-        views.take_chart_off(self._nodes.get("chart"))
+        layers.take_off("Foreground", self.heat_map.node)
+        layers.take_chart_off(self._nodes.get("chart"))
+
+    def keep_off_other_scans(self) -> None:
+        segmentations = [self.masks.segmentation, *map(self.corrections.node, self.corrections.places)]
+        layers.keep_off_other_scans(self.own_nodes, filter(None, segmentations), self.heat_map.node)
+
+    def _show_in(self, composites: Iterable[Any]) -> None:
+        layers.show(composites, self._background, self.heat_map.node, self._has_heat)

@@ -7,6 +7,7 @@ import vtk
 from scipy import ndimage
 
 from ConformalSegApp.scene.arrays import fill, to_ras
+from ConformalSegLib.basics.boxes import extent
 from ConformalSegLib.scan import Grid
 
 BLUR_PIXELS, MARGIN_PIXELS = 1.0, 3
@@ -16,16 +17,15 @@ OFF_CENTRE = 0.002  # of a voxel; a view that cuts exactly through the surface's
 
 def smooth_surface(mask: np.ndarray, grid: Grid) -> Any:
     """Smoothed within slices only: Slicer's own conversion smooths across them, and loses the end slices."""
-    boxes = ndimage.find_objects(mask.view(np.uint8), 1)
-    if boxes[0] is None:
+    if not (box := extent(mask)):
         return vtk.vtkPolyData()
-    inside = np.pad(mask[boxes[0]], MARGIN_PIXELS)
+    inside = np.pad(mask[box], MARGIN_PIXELS)
     in_plane = tuple({0, 1, 2} - {grid.slice_axis})
     level = ndimage.gaussian_filter(inside.astype(np.float32), BLUR_PIXELS, radius=2, axes=in_plane)
     level = np.where(inside, np.maximum(level, 0.5 + CLEARANCE), np.minimum(level, 0.5 - CLEARANCE))
 
     image = fill(vtk.vtkImageData(), level, copy=False)
-    image.SetOrigin([side.start - MARGIN_PIXELS + OFF_CENTRE for side in reversed(boxes[0])])
+    image.SetOrigin([side.start - MARGIN_PIXELS + OFF_CENTRE for side in reversed(box)])
     contour = vtk.vtkFlyingEdges3D()
     contour.SetInputData(image)
     contour.SetValue(0, 0.5)

@@ -10,7 +10,7 @@ import numpy as np
 from slicer.i18n import tr as _
 
 from ConformalSegApp.runtime.timers import single_shot
-from ConformalSegApp.scene import storage, views
+from ConformalSegApp.scene import layers, storage, views
 from ConformalSegApp.scene.controls import CONTROLS, Controls
 from ConformalSegApp.scene.display import Display
 from ConformalSegApp.scene.masks import Frame
@@ -41,8 +41,8 @@ class Reading:
         self.on_change: Callable[[], None] = lambda: None
         self._timer = single_shot(self.settle)
         self._sources = Sources(nodes, stored, self._settle_soon, self._go_to)
-        self._display = Display(nodes, stored, self._sources, self._settle_soon)
-        self.masks, self.corrections = self._display.masks, self._display.corrections
+        self.display = Display(nodes, stored, self._sources, self._settle_soon)
+        self.masks, self.corrections = self.display.masks, self.display.corrections
 
     @classmethod
     def create(cls, sources: list[Any], stored: storage.Stored, controls: Controls, review: Review) -> "Reading":
@@ -101,11 +101,11 @@ class Reading:
 
     @property
     def uncertainty(self) -> Any:
-        return self._display.heat_map.node
+        return self.display.heat_map.node
 
     @property
     def table(self) -> Any:
-        self._display.draw_tables(self.result)
+        self.display.draw_tables(self.result)
         return self.nodes.get("table")
 
     @property
@@ -129,12 +129,12 @@ class Reading:
 
     @property
     def is_shown(self) -> bool:
-        return self._display.is_shown
+        return self.display.is_shown
 
     @property
     def shows_edits(self) -> bool:
         """Whether a mask of the user's that is not counted is on view, or has taken the place of the result's."""
-        return self.masks.segmentation is None or any(map(views.is_visible, self.masks.edits()))
+        return self.masks.segmentation is None or any(map(layers.is_visible, self.masks.edits()))
 
     def is_current(self) -> bool:
         """Whether the scan still has the voxels and the scale that were measured."""
@@ -219,20 +219,20 @@ class Reading:
         if review is not self.review or (self.is_being_edited and not self.masks.segmentation):
             self._set_review(review)
             self._draw()
-        self._display.draw_tables(self.result)
+        self.display.draw_tables(self.result)
         self.on_change()
 
     def show(self) -> None:
         """Put the result's masks on view, and end any editing."""
         self._draw()
-        self._display.show()
+        self.display.show()
 
     def hide(self) -> None:
-        self._display.hide()
+        self.display.hide()
 
     def face(self) -> None:
         """Turn the views to the structures."""
-        views.face(self._display.world_grid, self.frame.classes)
+        views.face(self.display.world_grid, self.frame.classes)
 
     def play(self, playing: bool = True) -> None:
         if browser := self._sources.browser:
@@ -252,14 +252,14 @@ class Reading:
     def show_slice(self, place: int, index: int) -> None:
         """`index` counts along the slice axis, from 0."""
         self.show_volume(place)
-        views.jump_to_slice(self._display.world_grid, index, self.frame.classes)
+        views.jump_to_slice(self.display.world_grid, index, self.frame.classes)
 
     def next_uncertain_slice(self) -> int:
         """Go to the slice with the next most summed variance, and return its number, from 1."""
         if self.result.quality is None:
             raise InputError(_("A label map from another tool has no uncertainty to go by."))
         self.show_volume(self.frame.place or 0)
-        return self._display.heat_map.next_slice()
+        return self.display.heat_map.next_slice()
 
     def save_report(self, path: str | os.PathLike[str], identity: dict[str, str] | None = None) -> None:
         """`identity` is printed at the top, by label."""
@@ -315,7 +315,7 @@ class Reading:
         self.on_change()
 
     def _draw(self) -> None:
-        self._display.draw(self.frame, self.result, self.controls)
+        self.display.draw(self.frame, self.result, self.controls)
 
 
 def _fitted(review: Review, result: Result) -> Review:

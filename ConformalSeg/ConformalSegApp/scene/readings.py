@@ -11,7 +11,7 @@ import slicer
 import vtk
 
 from ConformalSegApp.runtime.timers import single_shot
-from ConformalSegApp.scene import views
+from ConformalSegApp.scene import layers, views
 from ConformalSegApp.scene.controls import CONTROLS, Controls
 from ConformalSegApp.scene.reading import Reading
 from ConformalSegApp.scene.scans import OUTPUT
@@ -29,14 +29,16 @@ class Readings:
     def __init__(self) -> None:
         self.listeners: list[Callable[[], None]] = []
         self._alive: list[Reading] = []
-        self._red: Any = None
-        self._background: str | None = None
+        self._backgrounds: dict[Any, str | None] = {}  # of each view that is watched, by its composite node
         self._faced: Any = None  # the scan that the views were last turned to, while it is on view
         self._view_timer = single_shot(self._follow_background)
         scene = slicer.mrmlScene
         scene.AddObserver(scene.EndImportEvent, self._restore, LAST)
         scene.AddObserver(scene.StartCloseEvent, lambda *_arguments: self._forget(self._alive))
         scene.AddObserver(scene.NodeRemovedEvent, self._node_removed)
+        scene.AddObserver(scene.NodeAddedEvent, self._node_added)
+        for composite in layers.composites():
+            self._watch_view(composite)
         self._restore()
 
     def __iter__(self) -> Iterator[Reading]:
@@ -90,8 +92,7 @@ class Readings:
     def is_on_view(self, reading: Reading) -> bool:
         """Whether the Red view shows its scan, or one of its own volumes."""
         background = self._background_node()
-        own = [*reading.sources, *map(reading.nodes.get, reading.nodes.roles())]
-        return self._red is None or (background is not None and background in own)
+        return self._red is None or (background is not None and background in reading.display.own_nodes)
 
     def volume_on_view(self) -> Any:
         """The scan behind the Red view, if the panel can offer it; for the second volume of a pair, its first."""
@@ -116,21 +117,28 @@ class Readings:
             self._faced = reading.source
             reading.face()
 
+    @property
+    def _red(self) -> Any:
+        return slicer.mrmlScene.GetSingletonNode("Red", "vtkMRMLSliceCompositeNode")
+
     def _background_node(self) -> Any:
-        self._watch_view()
         return slicer.mrmlScene.GetNodeByID(self._red.GetBackgroundVolumeID() or "") if self._red else None
 
-    def _watch_view(self) -> None:
+    def _watch_view(self, composite: Any) -> None:
         """Segmentations are drawn over whatever scan a view shows, so a result comes and goes with its own."""
-        red = slicer.mrmlScene.GetSingletonNode("Red", "vtkMRMLSliceCompositeNode")
-        if red is not self._red:
-            self._red = red
-            if red:
-                red.AddObserver(vtk.vtkCommand.ModifiedEvent, self._view_modified)
+        self._backgrounds[composite] = None
+        composite.AddObserver(vtk.vtkCommand.ModifiedEvent, self._view_modified)
 
-    def _view_modified(self, red: Any, _event: Any) -> None:
-        if red.GetBackgroundVolumeID() != self._background:
-            self._background = red.GetBackgroundVolumeID()
+    @vtk.calldata_type(vtk.VTK_OBJECT)
+    def _node_added(self, _scene: Any, _event: Any, node: Any) -> None:
+        if node.IsA("vtkMRMLSliceCompositeNode"):
+            self._watch_view(node)
+        if node.IsA("vtkMRMLSliceCompositeNode") or node.IsA("vtkMRMLAbstractViewNode"):
+            self._view_timer.start(0)
+
+    def _view_modified(self, composite: Any, _event: Any) -> None:
+        if composite.GetBackgroundVolumeID() != self._backgrounds[composite]:
+            self._backgrounds[composite] = composite.GetBackgroundVolumeID()
             self._view_timer.start(0)
             if (faced := self.of(self._faced)) and not self.is_on_view(faced):
                 self._faced = None
@@ -146,7 +154,9 @@ class Readings:
         self._changed()
 
     def _changed(self) -> None:
-        self._watch_view()
+        for reading in self._alive:
+            if reading.is_shown:
+                reading.display.keep_off_other_scans()
         for listener in self.listeners:
             listener()
 

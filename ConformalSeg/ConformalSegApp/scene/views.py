@@ -6,10 +6,10 @@ import numpy as np
 import slicer
 
 from ConformalSegApp.scene.arrays import LPS_RAS
+from ConformalSegLib.basics.boxes import extent_or_all
 from ConformalSegLib.reports.pictures import nearest_standard_view
 from ConformalSegLib.scan import Grid
 
-HEAT_MAP_OPACITY = 0.35
 VIEWS = ("Red", "Green", "Yellow")
 
 
@@ -41,8 +41,7 @@ def turn_to(grid: Grid) -> None:
 
 def _spans(classes: np.ndarray) -> list[np.ndarray]:
     """The first and the last index of the structures along each axis, or of the whole array if there are none."""
-    profiles = [classes.any(tuple({0, 1, 2} - {axis})) for axis in range(3)]
-    return [np.flatnonzero(profile | ~profile.any())[[0, -1]] for profile in profiles]
+    return [np.array([span.start, span.stop - 1]) for span in extent_or_all(classes)]
 
 
 def face(grid: Grid, classes: np.ndarray) -> None:
@@ -76,46 +75,3 @@ def jump_to_slice(grid: Grid, index: int, classes: np.ndarray) -> None:
     middle = [int(span.mean()) for span in _spans(classes)]
     middle[grid.slice_axis] = index
     jump_to(grid, middle)
-
-
-def is_visible(mask: Any) -> bool:
-    """Of a segmentation or a label map."""
-    return bool(mask.GetDisplayVisibility() if mask.IsA("vtkMRMLSegmentationNode") else shown_in("Label", mask))
-
-
-def hide(mask: Any) -> None:
-    if mask.IsA("vtkMRMLSegmentationNode"):
-        mask.SetDisplayVisibility(False)
-    else:
-        take_off("Label", mask)
-
-
-def shown_in(layer: str, node: Any) -> list[Any]:
-    """The views' composite nodes that have this node as their "Foreground" or "Label"."""
-    composites = slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode")
-    return [each for each in composites if node and getattr(each, f"Get{layer}VolumeID")() == node.GetID()]
-
-
-def take_off(layer: str, node: Any) -> None:
-    for composite in shown_in(layer, node):
-        getattr(composite, f"Set{layer}VolumeID")(None)
-    _update_legend(node)
-
-
-def take_chart_off(chart: Any) -> None:
-    for view in slicer.util.getNodesByClass("vtkMRMLPlotViewNode"):
-        if chart and view.GetPlotChartNodeID() == chart.GetID():
-            view.SetPlotChartNodeID(None)
-
-
-def show_layers(background: Any, heat_map: Any, heat_map_on: bool) -> None:
-    take_off("Foreground", None if heat_map_on else heat_map)
-    overlay = {"foreground": heat_map, "foregroundOpacity": HEAT_MAP_OPACITY} if heat_map_on else {}
-    slicer.util.setSliceViewerLayers(background=background or "keep-current", **overlay)
-    _update_legend(heat_map)
-
-
-def _update_legend(volume: Any) -> None:
-    """A legend follows the layers by itself only when the user changes them."""
-    if volume and (legend := slicer.modules.colors.logic().GetColorLegendDisplayNode(volume)):
-        legend.Modified()

@@ -12,6 +12,7 @@ from runtime import load_with_slicer, qt, spin
 
 from ConformalSegLib import Scan
 from ConformalSegLib.io.images import read_image
+from ConformalSegLib.io.packed_scores import rounded_uncertainty
 from ConformalSegLib.model import BUNDLED
 from ConformalSegLib.phantom import make_phantom
 from ConformalSegLib.reports import palette
@@ -31,9 +32,9 @@ def test_apply_on_a_real_heart_equals_the_command_line(widget, ui, apply, heart_
     nodes |= {name: reading.masks.label_map(name) for name in ("LV_lower", "RV_upper")}
     for name, node in nodes.items():
         assert slicer.modules.volumes.logic().CompareVolumeGeometry(scan, node) == ""
-        np.testing.assert_allclose(
-            slicer.util.arrayFromVolume(node), read_image(tmp_path / f"{name}.nii.gz").voxels, atol=1e-6
-        )
+        shown = slicer.util.arrayFromVolume(node)
+        shown = rounded_uncertainty(shown) if name == "uncertainty" else shown
+        np.testing.assert_allclose(shown, read_image(tmp_path / f"{name}.nii.gz").voxels, atol=1e-6)
     np.testing.assert_array_equal(segment(reading, "MYO_upper"), read_image(tmp_path / "MYO_upper.nii.gz").voxels)
     assert "SCT^87878005" in reading.masks.segmentation.GetSegmentation().GetSegment("LV_lower").GetTerminology()
 

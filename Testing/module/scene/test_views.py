@@ -1,5 +1,6 @@
 """What the slice view shows, by its pixels."""
 
+import headless
 import numpy as np
 import pytest
 import slicer
@@ -84,6 +85,46 @@ def test_no_mask_or_number_stays_over_a_background_that_the_panel_does_not_offer
         ui.restoreButton.click()
     assert pixels_of(rendered(view), palette.UPPER) > 0
     assert ui.resultPane.visible
+
+
+@pytest.fixture
+def yellow(widget):
+    second = headless.SliceView(name="Yellow")
+    yield second
+    nodes = second.node, second.logic.GetSliceCompositeNode()
+    slicer.app.applicationLogic().GetSliceLogics().RemoveItem(second.logic)
+    second.logic.SetMRMLScene(None)
+    for node in nodes:
+        slicer.mrmlScene.RemoveNode(node)
+
+
+def test_another_scan_in_another_view_stays_there_and_gets_nothing_of_the_result(ui, view, reading, phantom, yellow):
+    from ConformalSegApp.scene.scans import add_scan
+
+    def is_grey(each):
+        return not np.ptp(rendered(each), axis=-1)[100:-100, 100:-100].any()  # a legend may stand at the side
+
+    prior, beside = add_scan(phantom, "prior"), yellow.logic.GetSliceCompositeNode()
+    spin()
+    ui.volumeSelector.setCurrentNodeID(reading.source.GetID())
+    reading.update(heat_map=True)
+    yellow.node.GetSliceToRAS().DeepCopy(view.node.GetSliceToRAS())
+    yellow.node.UpdateMatrices()
+    assert not is_grey(yellow)
+    with redrawn(yellow):
+        beside.SetBackgroundVolumeID(prior.GetID())
+    for step in (spin, lambda: ui.confidenceSlider.setValue(50), lambda: reading.update(heat_map=True)):
+        step()
+        assert is_grey(yellow)
+        assert not is_grey(view)
+        assert beside.GetBackgroundVolumeID() == prior.GetID()
+    reading.correct()
+    beside.SetBackgroundVolumeID(prior.GetID())
+    assert is_grey(yellow)
+    assert not is_grey(view)
+    with redrawn(yellow):
+        beside.SetBackgroundVolumeID(reading.source.GetID())
+    assert not is_grey(yellow)
 
 
 def test_the_red_view_lies_in_the_acquisition_plane_whatever_its_orientation(widget, view):
