@@ -15,7 +15,7 @@ PAPER = {"dice": (0.968, 0.895, 0.935, 0.951, 0.903, 0.883), "hausdorff_mm": (7.
 
 
 def table(work, *options):
-    cases, model = Path(os.environ["CONFORMALSEG_DATA"], "acdc/cases.csv"), Path(work, "condenseunet").resolve()
+    cases, model = Path(os.environ["CONFORMALSEG_DATA"], "hearts.csv"), Path(work, "condenseunet").resolve()
     for command in (
         ["train", cases, "--preset", "condenseunet-acdc", "--out", model, *options],
         ["evaluate", cases, "--model", model, "--out", Path(work, "evaluation")],

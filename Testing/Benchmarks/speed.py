@@ -18,7 +18,18 @@ import gpu
 import numpy as np
 import torch
 from scipy import ndimage, special
-from timing import ROUNDS, conformalseg, duration, medians, row, table, timed, whole_process
+from timing import (
+    ROUNDS,
+    conformalseg,
+    duration,
+    medians,
+    row,
+    table,
+    timed,
+    typical_runs,
+    users_environment,
+    whole_process,
+)
 
 from ConformalSegLib import Grid, Model, Prediction, Scan, read_cases, read_scan
 from ConformalSegLib.basics.progress import unwatched
@@ -39,9 +50,24 @@ PARTS = "targets", "others", "features"
 TARGETS = {("cpu", torch.float32): "25", ("cpu", torch.bfloat16): "35", ("cuda", torch.float16): "20"}
 
 
-def predict_command(scan, out):
+def predict_command(scan, out, release=None):
     shutil.rmtree(out, ignore_errors=True)
-    return conformalseg("predict", scan, "--out", out, "--device", "cpu")
+    return conformalseg("predict", scan, "--out", out, "--device", "cpu", folder=release)
+
+
+def time_and_memory(run):
+    return "{:.1f} s, {:.2f} GB".format(*run)
+
+
+def at_each_precision(model, device):
+    """Our default one, and float32 if that is another."""
+    return {
+        each.predictor.dtype: each for each in (running_on(model, device, dtype) for dtype in (None, torch.float32))
+    }
+
+
+def name_of(dtype):
+    return str(dtype).removeprefix("torch.")
 
 
 def running_on(model, device, dtype=None):
@@ -53,14 +79,11 @@ def running_on(model, device, dtype=None):
 
 
 def warm_beside_nnunet(environment, data, path, model, scratch, device):
-    """At our default precision, and in float32 if that is another."""
     scan, folder = read_scan(path), scratch / "Dataset027_ACDC/nnUNetTrainer__nnUNetPlans__2d"
-    models = {
-        each.predictor.dtype: each for each in (running_on(model, device), running_on(model, device, torch.float32))
-    }
+    models = at_each_precision(model, device)
     command = [environment / "bin/python", HERE / "nnunet_peer.py", data / "nnunet-acdc-2d-plans.json", folder, path]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen([*command, device], **pipes, text=True) as peer:
+    with subprocess.Popen([*command, device], **pipes, env=users_environment(), text=True) as peer:
 
         def theirs():
             print(file=peer.stdin, flush=True)
@@ -69,7 +92,7 @@ def warm_beside_nnunet(environment, data, path, model, scratch, device):
         timers = (timed(lambda each=each: each.bounds(each.predict(scan, "ED"))) for each in models.values())
         nnunet, *ours = medians(theirs, *timers)
     for (dtype, each), seconds in zip(models.items(), ours, strict=True):
-        work = f"Array to bounds, warm, {each.predictor.device.type.upper()}, {str(dtype).removeprefix('torch.')}"
+        work = f"Array to bounds, warm, {each.predictor.device.type.upper()}, {name_of(dtype)}"
         ratio = f"{nnunet / seconds:.1f} times faster"
         row(work, duration(seconds), f"nnU-Net {duration(nnunet)}", ratio, TARGETS.get((device, dtype), ""))
     return nnunet
@@ -79,9 +102,25 @@ def process_beside_nnunet(environment, path, scratch):
     (scratch / "in").mkdir()
     shutil.copy(path, scratch / "in/case_0000.nii.gz")
     options = ["-i", scratch / "in", "-o", scratch / "nnunet", "-d", "27", "-c", "2d", "-f", "0", "-device", "cpu"]
-    ours, theirs = predict_command(path, scratch / "out"), whole_process(environment / "bin/nnUNetv2_predict", *options)
-    shown = ["{:.1f} s, {:.2f} GB".format(*each) for each in (ours, theirs)]
-    row("`predict`, whole process", shown[0], f"nnU-Net {shown[1]}", f"{theirs[0] / ours[0]:.1f} times faster", "10")
+    ours, theirs = typical_runs(
+        partial(predict_command, path, scratch / "out"),
+        partial(whole_process, environment / "bin/nnUNetv2_predict", *options),
+    )
+    ratio = f"{theirs[0] / ours[0]:.1f} times faster"
+    row("`predict`, whole process", time_and_memory(ours), f"nnU-Net {time_and_memory(theirs)}", ratio, "10")
+
+
+def beside_a_busy_program(path, model):
+    scan = read_scan(path)
+    timer = timed(lambda: model.bounds(model.predict(scan, "ED")))
+    (alone,) = medians(timer)
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as busy:
+        try:
+            (shared,) = medians(timer)
+        finally:
+            busy.kill()
+    ratio = f"{shared / alone:.1f} times as long"
+    row("Array to bounds, with one core taken", duration(shared), f"alone {duration(alone)}", ratio)
 
 
 def calibrating_beside_mapie(data, model, scratch, count=10):
@@ -156,12 +195,13 @@ def panel(widget, path, model):
 
 def a_cine(study, model, nnunet):
     cine = read_scan(study)
-    (ours,) = medians(timed(lambda: model.bounds(model.predict(cine))), rounds=3)
-    peer = [f"nnU-Net, one frame, {duration(nnunet)}", f"{ours / nnunet:.2f} of it", "0.2"] if nnunet else []
-    row("A cine of 20 frames, warm", duration(ours), *peer)
+    for dtype, each in at_each_precision(model, "cpu").items():
+        (ours,) = medians(timed(lambda each=each: each.bounds(each.predict(cine))), rounds=3)
+        peer = [f"nnU-Net, one frame, {duration(nnunet)}", f"{ours / nnunet:.2f} of it", "0.2"] if nnunet else []
+        row(f"A cine of 20 frames, warm, {name_of(dtype)}", duration(ours), *peer)
 
 
-def large_volumes(path, scratch):
+def large_volumes(path, scratch, release):
     heart = read_scan(path)
     for shape in ((60, 512, 512), (300, 512, 512)):
         voxels = ndimage.zoom(
@@ -171,10 +211,14 @@ def large_volumes(path, scratch):
             voxels.astype("float32"), Grid.of(shape, (5, *(heart.grid.spacing_mm * heart.grid.shape / shape)[1:]))
         )
         write_image(scratch / "large.nii", scan.voxels, scan.grid)
-        row(
-            f"`predict`, whole process, 512 x 512 x {shape[0]}",
-            "{:.1f} s, {:.2f} GB".format(*predict_command(scratch / "large.nii", scratch / "out")),
-        )
+        work = f"`predict`, whole process, 512 x 512 x {shape[0]}"
+        command = partial(predict_command, scratch / "large.nii", scratch / "out")
+        if release and shape[0] == 60:
+            ours, theirs = typical_runs(command, partial(command, release), rounds=5)
+            peer = f"release 0.2.0, {time_and_memory(theirs)}"
+            row(work, time_and_memory(ours), peer, f"{ours[0] / theirs[0]:.2f} of it", "0.5")
+        else:
+            row(work, time_and_memory(command()))
 
 
 def the_rest(data, path, model, scratch):
@@ -194,11 +238,12 @@ def the_rest(data, path, model, scratch):
         row(f"One volume with `{name}`, warm", duration(seconds))
 
 
-def report(data, environment, cache=None, scan=SCAN, parts=PARTS):
+def report(data, environment, cache=None, scan=SCAN, parts=PARTS, release=None):
     import features
     import runtime
 
-    compileall.compile_dir(HERE.parents[1] / "ConformalSegLib", quiet=1)  # as an installation does
+    for checkout in filter(None, (HERE.parents[1], release)):
+        compileall.compile_dir(checkout / "ConformalSegLib", quiet=1)  # as an installation does
     model, path, nnunet = Model.load(device="cpu"), data / scan, None
     print(f"\n{read_scan(path).grid}, {os.cpu_count()} cores, torch {torch.__version__}")
     table("Work", "ConformalSeg", "Beside", "Ratio", "Target")
@@ -214,7 +259,8 @@ def report(data, environment, cache=None, scan=SCAN, parts=PARTS):
                     warm_beside_nnunet(environment, data, path, model, scratch, "cuda")
                 process_beside_nnunet(environment, path, scratch)
             a_cine(scratch / "study", model, nnunet)
-            large_volumes(path, scratch)
+            large_volumes(path, scratch, release)
+            beside_a_busy_program(path, model)
         if "others" in parts:
             calibrating_beside_mapie(data, model, scratch)
             the_rest(data, path, model, scratch)
@@ -230,7 +276,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--nnunet", type=Path, metavar="VENV", help="an environment with nnunetv2 2.8")
     parser.add_argument("--cache", type=Path, help="ACDC's prepared cache, to run gpu.py too where there is a GPU")
+    parser.add_argument("--release", type=Path, metavar="DIR", help="a checkout of release 0.2.0")
     parser.add_argument("--scan", default=SCAN, help="within CONFORMALSEG_DATA")
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     options = parser.parse_args()
-    report(Path(os.environ["CONFORMALSEG_DATA"]), options.nnunet, options.cache, options.scan, options.parts)
+    data = Path(os.environ["CONFORMALSEG_DATA"]).resolve()
+    report(data, options.nnunet, options.cache, options.scan, options.parts, options.release)

@@ -31,6 +31,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path)
     parser.add_argument("--nnunet", type=Path, metavar="VENV", help="an environment with nnunetv2 2.8")
+    parser.add_argument("--release", type=Path, metavar="DIR", help="a checkout of release 0.2.0")
     options, data = parser.parse_args(), Path(os.environ["CONFORMALSEG_DATA"])
     for name, (preset, budget) in SETS.items():
         cache = options.work / f"{name}-cache"
@@ -41,7 +42,7 @@ def main():
         print(f"\n## {name}")
         tightness.report(cache, options.work / f"{name}.training")
     print("\n## Speed")
-    speed.report(data, options.nnunet, options.work / "acdc-cache")
+    speed.report(data, options.nnunet, options.work / "acdc-cache", release=options.release)
 
 
 if __name__ == "__main__":

@@ -1,9 +1,14 @@
 """Clocks and table rows for the speed benchmarks."""
 
+import os
 import statistics
 import subprocess
 import sys
 import time
+
+from ConformalSegLib.basics.starting import share_the_cores
+
+share_the_cores()  # the library's own call would come too late, as the benchmarks import torch straight after this
 
 ROUNDS = 5
 PEAK_MEMORY = """
@@ -33,15 +38,27 @@ def medians(*timers, rounds=ROUNDS):
     ]
 
 
-def whole_process(*command):
+def whole_process(*command, folder=None):
     """Seconds, and the peak memory in GB of its largest process."""
-    start = time.perf_counter()
-    peak_kb = int(subprocess.check_output([sys.executable, "-c", PEAK_MEMORY, *map(str, command)]))
+    start, watched = time.perf_counter(), [sys.executable, "-c", PEAK_MEMORY, *map(str, command)]
+    peak_kb = int(subprocess.check_output(watched, cwd=folder, env=users_environment()))
     return time.perf_counter() - start, peak_kb / 1e6
 
 
-def conformalseg(*arguments):
-    return whole_process(sys.executable, "-m", "ConformalSegLib", *arguments)
+def users_environment():
+    """Without the setting that our library has made in this process, so that a peer runs as it comes."""
+    return {name: value for name, value in os.environ.items() if name != "OMP_WAIT_POLICY"}
+
+
+def conformalseg(*arguments, folder=None):
+    """In a checkout of another release, `python -m` finds that one."""
+    return whole_process(sys.executable, "-m", "ConformalSegLib", *arguments, folder=folder)
+
+
+def typical_runs(*processes, rounds=3):
+    """Each one's run of median length. They take turns."""
+    runs = zip(*([process() for process in processes] for _ in range(rounds)), strict=True)
+    return [sorted(each)[rounds // 2] for each in runs]
 
 
 def duration(seconds):
