@@ -4,7 +4,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from ConformalSegLib.cli.options import Commands, add_labels, add_question, command
-from ConformalSegLib.cohort.worklist import update_batch_around
+from ConformalSegLib.cohort.worklist import require_fit_with_pair, update_batch_around
 from ConformalSegLib.io.reopening import reopen, result_folder
 from ConformalSegLib.io.results import REPORT
 from ConformalSegLib.reports.comparison import PAGE, write_comparison
@@ -51,6 +51,7 @@ def review(options: Namespace) -> None:
     if options.segmentation or options.confirm_extent:
         work = work.confirming(options.confirm_extent)
     result = reviewed(result, work.signed(options.reader, comment, options.reject))
+    require_fit_with_pair(options.result, result)
     opened.save(result, options.result)
     print(f"{result}\nSee {options.result / REPORT}")
     if reply := answer(result):

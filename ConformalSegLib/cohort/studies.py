@@ -18,7 +18,7 @@ from ConformalSegLib.io.study_file import normal_json
 FORMAT = 1
 RECORD = ".worklist.json"
 PAIRS = "reviewed-pairs"  # a folder; a pair has no result of its own until it is reviewed
-PENDING = "pending"
+PENDING, REJECTED = "pending", "rejected"
 
 Json = dict[str, Any]
 
@@ -84,10 +84,19 @@ class Study:
         return stored_json(self.folder)
 
     @property
+    def review(self) -> Json | None:
+        """As in result.json. A pair that has none of its own is rejected as soon as one of its phases is."""
+        if own := (self.stored or {}).get(REVIEW):
+            return own
+        if self.row["status"] == FAILED:
+            return None
+        reviews = ((stored_json(self.out / name) or {}).get(REVIEW) for name in self.folders)
+        return next((review for review in reviews if review and review["status"] == REJECTED), None)
+
+    @property
     def status(self) -> str:
         """Pending, approved, corrected or rejected; or failed, if the batch could not measure it."""
-        review = (self.stored or {}).get(REVIEW)
-        if review:
+        if review := self.review:
             return review["status"]
         return FAILED if self.row["status"] == FAILED else PENDING
 

@@ -4,6 +4,7 @@ import itertools
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from ConformalSegLib.basics.files import check_format, parsing, read_json, sha256_of
@@ -11,11 +12,11 @@ from ConformalSegLib.basics.outputs import Output
 from ConformalSegLib.calibrating.cases import VISIT
 from ConformalSegLib.cohort.opening import open_study
 from ConformalSegLib.cohort.rows import FAILED, Row, figures_of
-from ConformalSegLib.cohort.studies import Study, stored_json
+from ConformalSegLib.cohort.studies import REJECTED, Study, stored_json
 from ConformalSegLib.errors import InputError
-from ConformalSegLib.io.results import REVIEW
 from ConformalSegLib.io.tables import write_table
 from ConformalSegLib.reports.comparison import comparison_json
+from ConformalSegLib.result import Result
 from ConformalSegLib.reviewing.comparison import compare
 
 FORMAT = 1
@@ -43,12 +44,12 @@ def _output(out: Path) -> Output:
 def study_row(study: Study) -> Row:
     """A rejected study has no numbers."""
     stored, listed = study.stored or {}, study.row
-    review = stored.get(REVIEW) if study.is_decided else None
+    review = study.review if study.is_decided else None
     row: Row = {column: listed.get(column) for column in ("patient", VISIT, "phase") if listed.get(column)}
     row |= {"status": study.status, **{key: review and review[key] for key in ("reader", "time", "comment")}}
     figures = listed
-    row["numbers"] = None if study.status in (FAILED, "rejected") else "model"
-    if review and study.status == "rejected":
+    row["numbers"] = None if study.status in (FAILED, REJECTED) else "model"
+    if review and study.status == REJECTED:
         figures = {"message": listed["message"]}
     elif review and review["has_own_numbers"]:
         bounded = any(each["lower"] is not None for each in review["measurements"].values())
@@ -111,7 +112,7 @@ def _change_row(earlier: Study, later: Study) -> Row:
     for which, study in ("earlier", earlier), ("later", later):
         row |= {f"{which}_visit": study.row[VISIT], f"{which}_numbers": study_row(study)["numbers"]}
     try:
-        found = comparison_json(compare(open_study(earlier).result, open_study(later).result))
+        found = comparison_json(compare(_final_result(earlier), _final_result(later)))
     except InputError as error:
         return row | {"message": str(error)}
     row |= {"message": " ".join(found["warnings"]), "confidence": found["confidence"]}
@@ -119,3 +120,11 @@ def _change_row(earlier: Study, later: Study) -> Row:
         row[f"{name}_change"] = change["value"]
         row |= {f"{name}_{key}": change[key] for key in ("lower", "upper", "unit", "exceeds_error")}
     return row
+
+
+def _final_result(study: Study) -> Result:
+    """With the numbers of its row in studies.csv, which are the model's until the whole study is decided."""
+    if study.status == REJECTED:
+        raise InputError(f"{study.title} was rejected, so it has no numbers.")
+    result = open_study(study).result
+    return result if study.is_decided else replace(result, review=None)

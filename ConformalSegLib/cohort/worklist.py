@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
+
 from ConformalSegLib.cohort.opening import open_study, pair_heading, paired
 from ConformalSegLib.cohort.rows import FAILED, RESULTS
 from ConformalSegLib.cohort.studies import PAIRS, PENDING, RECORD, Study, read_studies
@@ -17,7 +19,7 @@ from ConformalSegLib.io.results import RESULT, UNFINISHED, fingerprints_of, stor
 from ConformalSegLib.io.study_file import STUDY, Heading, read_heading
 from ConformalSegLib.result import Result
 from ConformalSegLib.reviewing.corrections import reviewed
-from ConformalSegLib.reviewing.review import MAX_READER_CHARACTERS
+from ConformalSegLib.reviewing.review import MAX_READER_CHARACTERS, Review
 from ConformalSegLib.scan import Scan
 
 
@@ -106,21 +108,51 @@ class Worklist:
             raise InputError(f"The decision is stored, but the table is not up to date: {error}") from error
 
 
+def require_fit_with_pair(folder: Path, result: Result) -> None:
+    """Before a review of one phase of a batch's pair is stored: refuse it if it would spoil the pair's numbers."""
+    from ConformalSegLib.io.corrections import require_possible_pair
+
+    folder = folder.resolve()
+    if (study := _pair_with(folder)) is None:
+        return
+    halves = _halves_of(study)
+    if study.stored and not _was_decided_by(halves, study):
+        raise InputError(f"The two phases of {study.title} were reviewed together. Go on from that: {study.folder}")
+    results = [result if name == folder.name else half.result for name, half in zip(study.folders, halves, strict=True)]
+    reviews = [each.review.actions if each.review else Review() for each in results]
+    if all(review.is_signed and not review.rejected for review in reviews) and any(each.corrected for each in reviews):
+        classes, grids = [each.final_classes[0] for each in results], [each.summaries[0].grid for each in results]
+        require_possible_pair(result.model, classes, grids)
+
+
 def update_batch_around(folder: Path) -> None:
     """After a review of one result that belongs to a batch. A pair is decided once both of its phases are."""
     folder = folder.resolve()
+    if study := _pair_with(folder):
+        _decide_by_halves(study)
     out = folder.parent.parent if folder.parent.name == PAIRS else folder.parent
-    worklist = Worklist(out, read_studies(out))
-    for study in worklist.listed:
-        is_half = len(study.folders) > 1 and folder in (out / name for name in study.folders)
-        if is_half and study.status != FAILED:
-            _decide_by_halves(study)
-    if worklist.listed:
-        worklist.refresh_tables()
+    if studies := read_studies(out):
+        Worklist(out, studies).refresh_tables()
+
+
+def _pair_with(folder: Path) -> Study | None:
+    """The batch's pair that this result is one phase of."""
+    pairs = (study for study in read_studies(folder.parent) if len(study.folders) > 1 and study.status != FAILED)
+    return next((study for study in pairs if folder.name in study.folders), None)
+
+
+def _halves_of(study: Study) -> list[Opened]:
+    return [reopen(study.out / name) for name in study.folders]
+
+
+def _was_decided_by(halves: Sequence[Opened], study: Study) -> bool:
+    """Whether the pair's review holds no work that its phases' own lack."""
+    together = zip(halves, reopen(study.folder).result.final_classes, strict=True)
+    return all(half.review.is_signed and np.array_equal(half.result.final_classes[0], own) for half, own in together)
 
 
 def _decide_by_halves(study: Study) -> None:
-    halves = [reopen(study.out / name) for name in study.folders]
+    halves = _halves_of(study)
     reviews = [half.review for half in halves]
     if all(review.is_signed for review in reviews):
         opened = paired(study, halves)

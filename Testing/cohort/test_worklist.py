@@ -12,7 +12,7 @@ from hearts import beating_heart, counted, redrawn
 from makers import respaced, written
 
 from ConformalSegLib import InputError, Model, Worklist, batch, read_cases, read_normal_ranges, reviewed
-from ConformalSegLib.io.images import write_image
+from ConformalSegLib.io.images import read_image, write_image
 
 
 @pytest.fixture(scope="module")
@@ -193,3 +193,35 @@ def test_a_moved_batch_finds_its_scans_and_a_changed_scan_is_refused(made, tmp_p
         written(tmp_path / "moved/odd.nii", changed)
         with pytest.raises(InputError, match="has changed"):
             worklist.load(worklist.next())
+
+
+def test_one_phases_outline_is_not_signed_as_the_others(folder, cli):
+    ed, es = folder / "out/twice_2_ED", folder / "out/twice_2_ES"
+    named = shutil.copy(es / "segmentation.nii.gz", folder / "mine_ES.nii.gz")
+    assert "named as ES, but is given for ED" in cli("review", ed, "--segmentation", named, "--reader", "A")[1]
+    assert cli("review", ed, "--reader", "A")[0] == 0
+    assert "no smaller at ES" in cli("review", es, "--segmentation", ed / "segmentation.nii.gz", "--reader", "A")[1]
+    assert table(folder / "out/studies.csv")["twice 2"]["status"] == "pending"
+    assert cli("review", es, "--segmentation", named, "--reader", "A")[0] == 0
+    assert cli("review", es, "--reader", "B")[0] == 0
+    assert table(folder / "out/studies.csv")["twice 2"]["reader"] == "A and B"
+
+
+def test_a_pair_with_one_phase_reviewed_keeps_the_models_numbers_unless_that_phase_is_rejected(folder, cli):
+    ed, before = folder / "out/twice_2_ED", table(folder / "out/changes.csv")
+    estimate = read_image(ed / "segmentation.nii.gz")
+    write_image(folder / "mine.nii", redrawn(estimate.voxels), estimate.grid)
+    assert cli("review", ed, "--segmentation", folder / "mine.nii", "--reader", "A")[0] == 0
+    assert table(folder / "out/changes.csv") == before
+    assert cli("review", ed, "--reject", "--reader", "A")[0] == 0
+    row = table(folder / "out/studies.csv")["twice 2"]
+    assert (row["status"], row["reader"], row["LV_EF"]) == ("rejected", "A", "")
+    assert "LV_EF_change" not in table(folder / "out/changes.csv")["twice"]
+
+
+def test_a_review_of_one_phase_does_not_replace_the_corrections_of_its_pair(folder, cli):
+    decide(Worklist.open(folder / "out"), "twice 2", correct)
+    before = table(folder / "out/studies.csv")
+    for phase in ("ED", "ES"):
+        assert "reviewed-pairs" in cli("review", folder / f"out/twice_2_{phase}", "--reader", "B")[1]
+    assert table(folder / "out/studies.csv") == before
