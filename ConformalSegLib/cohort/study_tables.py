@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from ConformalSegLib.calibrating.cases import VISIT
 from ConformalSegLib.cohort.opening import open_study
 from ConformalSegLib.cohort.rows import FAILED, Row, figures_of
 from ConformalSegLib.cohort.studies import REJECTED, Study, stored_json
+from ConformalSegLib.cohort.visits import in_time
 from ConformalSegLib.errors import InputError
 from ConformalSegLib.io.tables import write_table
 from ConformalSegLib.reports.comparison import comparison_json
@@ -79,32 +80,33 @@ def _changes(out: Path, studies: Sequence[Study]) -> dict[str, Row]:
             record = read_json(out / RECORD)
             check_format(record, FORMAT, out / RECORD)
             known = record["changes"]
-    changes = {}
-    for earlier, later in _consecutive_visits(studies):
-        folders = [folder for study in (earlier, later) for folder in (study.folder, *map(out.joinpath, study.folders))]
-        key = sha256_of([earlier.title, later.title, *((stored_json(each) or {}).get("sha256") for each in folders)])
-        changes[key] = known.get(key) or _change_row(earlier, later)
+    changes: dict[str, Row] = {}
+    for (patient, phase), visits in _by_visit(studies).items():
+        try:
+            in_order = [visits[visit] for visit in in_time(list(visits))]
+        except InputError as error:
+            row = {"patient": patient, "phase": phase, "message": str(error)}
+            changes[sha256_of(row)] = {column: text for column, text in row.items() if text}
+            continue
+        for before, after in itertools.pairwise(in_order):
+            for earlier, later in itertools.product(before, after):
+                key = _sha256_of_change(earlier, later)
+                changes[key] = known.get(key) or _change_row(earlier, later)
     return changes
 
 
-def _consecutive_visits(studies: Sequence[Study]) -> Iterator[tuple[Study, Study]]:
-    series = defaultdict(list)
+def _by_visit(studies: Sequence[Study]) -> dict[tuple[str, str | None], dict[str, list[Study]]]:
+    """For each patient and phase."""
+    series: dict[tuple[str, str | None], dict[str, list[Study]]] = defaultdict(lambda: defaultdict(list))
     for study in studies:
-        if study.row.get(VISIT):
-            series[study.row["patient"], study.row.get("phase") or None].append(study)
-    for own in series.values():
-        visits = defaultdict(list)
-        for study in _in_order(own):
-            visits[study.row[VISIT]].append(study)
-        for before, after in itertools.pairwise(visits.values()):
-            yield from itertools.product(before, after)
+        if visit := study.row.get(VISIT):
+            series[study.row["patient"], study.row.get("phase") or None][visit].append(study)
+    return series
 
 
-def _in_order(studies: list[Study]) -> list[Study]:
-    """Whole numbers and dates such as 2024-03-31 are sorted. Any other visits stay in the order of the list."""
-    if all(re.fullmatch(r"\d+|\d{4}-\d\d-\d\d", study.row[VISIT]) for study in studies):
-        return sorted(studies, key=lambda study: int(study.row[VISIT].replace("-", "")))
-    return studies
+def _sha256_of_change(earlier: Study, later: Study) -> str:
+    folders = [each for study in (earlier, later) for each in (study.folder, *map(study.out.joinpath, study.folders))]
+    return sha256_of([earlier.title, later.title, *((stored_json(each) or {}).get("sha256") for each in folders)])
 
 
 def _change_row(earlier: Study, later: Study) -> Row:

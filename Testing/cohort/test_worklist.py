@@ -12,6 +12,8 @@ from hearts import beating_heart, counted, redrawn
 from makers import respaced, written
 
 from ConformalSegLib import InputError, Model, Worklist, batch, read_cases, read_normal_ranges, reviewed
+from ConformalSegLib.cohort.studies import read_studies
+from ConformalSegLib.cohort.study_tables import write_tables
 from ConformalSegLib.io.images import read_image, write_image
 
 
@@ -225,3 +227,14 @@ def test_a_review_of_one_phase_does_not_replace_the_corrections_of_its_pair(fold
     for phase in ("ED", "ES"):
         assert "reviewed-pairs" in cli("review", folder / f"out/twice_2_{phase}", "--reader", "B")[1]
     assert table(folder / "out/studies.csv") == before
+
+
+def test_visits_whose_order_is_in_doubt_get_no_change(folder):
+    dates = {"2": "01/02/2024", "10": "02/01/2024"}
+    studies = [each for each in read_studies(folder / "out") if each.row.get("visit")]
+    write_tables(
+        folder / "out", [replace(each, row=each.row | {"visit": dates[each.row["visit"]]}) for each in studies]
+    )
+    change = table(folder / "out/changes.csv")["twice"]
+    assert list(change) == ["patient", "message"]
+    assert "2024-03-31" in change["message"]
