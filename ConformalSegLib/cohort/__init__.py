@@ -20,6 +20,7 @@ from ConformalSegLib.cohort.stored_tables import StoredTables
 from ConformalSegLib.cohort.studies import PAIRS, Source, read_studies, record_studies
 from ConformalSegLib.cohort.study_tables import CHANGES, STUDIES, require_room_for_tables, write_tables
 from ConformalSegLib.errors import InputError
+from ConformalSegLib.io.case_columns import OTHER
 from ConformalSegLib.io.case_files import read_case
 from ConformalSegLib.io.tables import given
 from ConformalSegLib.model import DEFAULT_CONFIDENCE, DEFAULT_LENIENCY, Model
@@ -131,10 +132,14 @@ def _reviewed_pairs(out: Path) -> dict[Path | None, Path]:
 
 
 def _require_sex_and_age(cases: Sequence[Case]) -> None:
-    columns = {name for case in cases for name in case.columns}
-    for listed, needed in ("gender", SEX), ("age", AGE):
-        if listed in columns and needed not in columns:
-            raise InputError(f"Normal ranges go by the column {needed!r}. Give the column {listed!r} that name.")
+    columns = {name for case in cases for name in case.columns if not name.startswith((OTHER, GESTATIONAL_AGE))}
+    for needed, words in (SEX, {"sex", "gender"}), (AGE, {"age"}):
+        alike = sorted(name for name in columns if words & set(name.removeprefix("patient").split("_")))
+        if alike and needed not in columns:
+            raise InputError(
+                f"Normal ranges go by the column {needed!r}. Give the column {alike[0]!r} that name, "
+                f"or else '{OTHER}{alike[0]}'."
+            )
 
 
 def _write(stored: StoredTables, order: Sequence[str], sources: Mapping[str, Source]) -> None:

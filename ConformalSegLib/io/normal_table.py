@@ -9,10 +9,11 @@ from pathlib import Path
 from ConformalSegLib.anatomy import known_quantities
 from ConformalSegLib.anatomy.normal_ranges import Limits, NormalRow, NormalTable, measurement_key
 from ConformalSegLib.errors import InputError
-from ConformalSegLib.io.tables import cited_source, number, read_table, sex
+from ConformalSegLib.io.tables import cited_source, given, number, read_table, sex
 
 COLUMNS = ("measurement", "sex", "age_from", "age_to", "low", "high", "source")
 MAX_ROWS = 10_000  # a row for each measurement, sex and year of age makes about 3,000
+UNIT = re.compile(r"(?i)\s*(%|years?|(ml|g|l/min)(/m[2²])?)$")
 
 
 def read_normal_ranges(path: str | os.PathLike[str]) -> NormalTable:
@@ -46,17 +47,31 @@ def _row(cells: dict[str, str]) -> NormalRow:
     limits = _limits(cells, "low", "high", lowest=-math.inf)
     if limits == (-math.inf, math.inf):
         raise InputError("Both low and high are empty. Give at least one.")
-    is_per_m2 = any("/m" in cells[column].lower().replace("/min", "") for column in ("low", "high"))
-    if is_per_m2 and not measurement_key(cells["measurement"]).endswith("index"):
-        raise InputError(f"The limits are per m², so the measurement must be {cells['measurement']}_index.")
+    _require_own_unit(cells)
     both = cells["sex"].casefold() in ("both", "all", "any")
     return NormalRow(cells["measurement"], None if both else sex(cells), _limits(cells, "age_from", "age_to"), limits)
 
 
+def _require_own_unit(cells: dict[str, str]) -> None:
+    """A unit may follow a limit, or stand in a column of its own."""
+    name = cells["measurement"]
+    own = next((each.unit for each in known_quantities() if measurement_key(each.name) == measurement_key(name)), None)
+    written = [given(cells, column) or "" for column in cells if {"unit", "units"} & set(column.split("_"))]
+    written += [unit[0] for column in ("low", "high") if (unit := UNIT.search(cells[column]))]
+    for unit in filter(None, written):
+        if own and _plain_unit(unit) != _plain_unit(own):
+            is_indexed = _plain_unit(unit) == _plain_unit(f"{own}/m2")
+            remedy = f"So the measurement must be {name}_index." if is_indexed else "Give its limits in that unit."
+            raise InputError(f"The limits are in {unit.strip()}, but {name} is in {own}. {remedy}")
+
+
+def _plain_unit(unit: str) -> str:
+    return re.sub(r"[\s^()\[\]]", "", unit.casefold()).replace("²", "2").replace("percent", "%")
+
+
 def _limits(cells: dict[str, str], first: str, second: str, lowest: float = 0) -> Limits:
     """An empty cell leaves that end open."""
-    units = r"\s*(%|years?|(ml|g)(/m[2²])?)$"
-    bare = {column: re.sub(units, "", cells[column], flags=re.IGNORECASE) for column in (first, second)}
+    bare = {column: UNIT.sub("", cells[column]) for column in (first, second)}
     low, high = number(bare, first), number(bare, second)
     for column, value in (first, low), (second, high):
         if value is None and cells[column] not in ("", "-"):

@@ -5,7 +5,7 @@ import pytest
 from hearts import beating_heart, redrawn
 from makers import written
 
-from ConformalSegLib import InputError, Review, read_normal_ranges, reopen, reviewed
+from ConformalSegLib import InputError, Review, batch, read_cases, read_normal_ranges, reopen, reviewed
 
 HEADER = "measurement,sex,age_from,age_to,low,high,source\n"
 TABLE = "LV_EF,,,,50,,Made up\nLV_EDV,F,18,59,10,20,\nLV_EDV,F,60,,10,1000,\nLV_EDV,M,18,,900,1000,\n"
@@ -88,3 +88,25 @@ def test_the_models_interval_decides_and_then_the_readers_value(heart_model, tmp
     assert (
         reviewed(result, Review().with_correction(0, redrawn(result.final_classes[0]))).category_of("LV_EDV") == "high"
     )
+
+
+def test_a_column_of_units_must_agree_with_the_measurements(tmp_path):
+    header = f"Unit,{HEADER}"
+    rows = "ml/m²,LVEDVi,,,,55,95,Made up\n(%),LVEF,,,,50,,\n,LV_mass,,,,60,150,\nl/min,LV_CO,,,,4,8 L/min,"
+    assert len(table(tmp_path, rows, header).rows) == 4
+    for row, cause in (
+        ("ml/m2,LV_EDV", "must be LV_EDV_index"),
+        ("g/m,LV_mass_index", "in g/m, but LV_mass_index is in g/m2"),
+        ("mL,LV_EDV_index", "in mL, but LV_EDV_index is in mL/m2"),
+    ):
+        with pytest.raises(InputError, match=cause):
+            table(tmp_path, f"{row},,,,55,95,Made up", header)
+
+
+@pytest.mark.parametrize(
+    "heading, needed", [("Patient Sex", "sex"), ("PatientAge", "age_years"), ("Age (y)", "age_years")]
+)
+def test_a_batch_does_not_pass_over_a_column_of_sex_or_age(heart_model, tmp_path, heading, needed):
+    (tmp_path / "cases.csv").write_text(f"patient,image,{heading}\np,cine.nii,")
+    with pytest.raises(InputError, match=f"go by the column '{needed}'"):
+        batch(heart_model, read_cases(tmp_path / "cases.csv").cases, normal_ranges=table(tmp_path))
