@@ -4,11 +4,13 @@ import re
 from pathlib import Path
 
 from ConformalSegLib.anatomy import phase_named
-from ConformalSegLib.calibrating.cases import SPLITS, Case, CaseList
+from ConformalSegLib.calibrating.cases import SITE, SPLITS, VISIT, Case, CaseList
 from ConformalSegLib.conformal.records import INDEPENDENT, ORIGINS
 from ConformalSegLib.errors import InputError
 from ConformalSegLib.io.case_columns import ABOUT_THE_SCAN, KNOWN, REQUIRED, require_no_near_miss, understood
-from ConformalSegLib.io.tables import number, read_table
+from ConformalSegLib.io.tables import given, number, read_table
+
+MAY_BE_MISSING = *ABOUT_THE_SCAN, SITE, VISIT  # R writes NA for an empty cell
 
 
 def read_case_table(path: Path) -> CaseList:
@@ -24,6 +26,7 @@ def _case(cells: dict[str, str], folder: Path) -> Case:
     for column in REQUIRED:
         if not cells[column]:
             raise InputError(f"The column {column!r} is empty.")
+    cells = cells | {column: given(cells, column) or "" for column in MAY_BE_MISSING if column in cells}
     return Case(
         " ".join(cells["patient"].split()),
         _path(cells["image"], folder),

@@ -184,3 +184,9 @@ def test_a_folder_that_cannot_tell_its_patients_asks_for_a_case_list(tmp_path, s
 def test_a_plain_numbering_is_a_patient_for_each_file(tmp_path, scans):
     cases = images_and_labels(tmp_path, [scan.format(number) for number in range(10) for scan in scans])
     assert len({case.patient for case in cases.labelled()}) == 10 * len(scans)
+
+
+def test_a_cell_that_r_writes_as_na_is_empty(tmp_path):
+    (case,) = cases_from(tmp_path, "patient,image,phase,label,prediction,visit,labelled\nNA,a.nii,NA,NA,NA,NA,NA")
+    assert (case.patient, case.phase, case.label, case.prediction) == ("NA", None, None, None)
+    assert (case.visit, case.drawn) == ("", ())
