@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from ConformalSegLib.errors import InputError
+from ConformalSegLib.io.frame_gaps import frame_before_gap
 from ConformalSegLib.io.suffixes import image_stem, image_suffix, images_in, printable
 from ConformalSegLib.scan import Scan, check_size
 
@@ -45,8 +46,8 @@ def read_scan(path: str | os.PathLike[str], series: int | None = None) -> Scan:
     return _read_frames(path)
 
 
-def frame_files(folder: Path) -> list[Path]:
-    """The folder's image files in the order of time, if they are named as the frames of one cine; else none."""
+def frame_files(folder: Path) -> dict[Path, float]:
+    """The folder's image files with their rising numbers, if they are named as the frames of one cine; else none."""
     files = images_in(folder)
     matches = {file: match for file in files if (match := FRAME_NAME.fullmatch(image_stem(file)))}
     stems = {match[1].rstrip(" _-") for match in matches.values()}
@@ -54,8 +55,8 @@ def frame_files(folder: Path) -> list[Path]:
     times = {file: float(matches[file][2]) if file in matches else 0 for file in files}
     is_cine = len(stems) == 1 and all(file in matches or image_stem(file) in stems for file in files)
     if is_cine and len(set(times.values())) == len(files) >= FEWEST_FRAME_FILES:
-        return sorted(files, key=times.__getitem__)
-    return []
+        return {file: times[file] for file in sorted(files, key=times.__getitem__)}
+    return {}
 
 
 def _read_file(path: Path) -> Scan:
@@ -68,7 +69,8 @@ def _read_file(path: Path) -> Scan:
 
 
 def _read_frames(folder: Path) -> Scan:
-    files = frame_files(folder)
+    times = frame_files(folder)
+    files = list(times)
     if not files:
         raise InputError(
             f"{folder} holds no DICOM, but NIfTI, NRRD or MetaImage files. Give one of them; or, if they are the "
@@ -81,4 +83,7 @@ def _read_frames(folder: Path) -> Scan:
         if frame.voxels.shape != first.grid.shape or not np.allclose(frame.grid.affine, first.grid.affine, atol=1e-3):
             raise InputError(f"{file} is not a volume on the grid of {files[0].name}, so they are no cine.")
     note = f"Read {len(files)} files as the frames of a cine, in the order of the numbers in their names."
-    return Scan(np.stack([frame.voxels for frame in frames]), first.grid, printable(folder), notes=(note,))
+    gap = frame_before_gap(list(times.values()))
+    faults = (f"The numbers in the files' names skip frames after frame {gap}. Copy all of them.",) if gap else ()
+    voxels = np.stack([frame.voxels for frame in frames])
+    return Scan(voxels, first.grid, printable(folder), notes=(note,), faults=faults)

@@ -166,3 +166,12 @@ def test_what_is_no_scan_is_refused(tmp_path):
     ):
         with pytest.raises(InputError, match=reason):
             read_scan(path)
+
+
+def test_a_folder_that_has_lost_a_frame_is_at_fault(tmp_path):
+    cine = small_scan((6, 3, 21, 17))
+    for number in range(6):
+        written(tmp_path / f"frame{number + 1:02}.nii", cine.frame(number))
+    assert read_scan(tmp_path).faults == ()
+    (tmp_path / "frame03.nii").unlink()
+    assert "after frame 2" in read_scan(tmp_path).faults[0]

@@ -98,6 +98,9 @@ def shortfalls(stack: Stack, planes: list[Plane]) -> tuple[str, ...]:
         promised_frames = stack.frames
     if 1 < stack.frames < promised_frames:
         return (f"The headers promise {promised_frames} frames, but {stack.frames} are there. Export all of them.",)
+    for take in stack.slices if stack.is_cine else ():
+        if frame := take.frame_before_gap:
+            return (f"The times of {stack.name_of(take)} skip frames after frame {frame}. Export all of them.",)
 
     series = set(stack.series)
     held = {(*plane.position.round(1), plane.technique) for plane in planes if plane.series in series}

@@ -13,6 +13,7 @@ import numpy as np
 
 from ConformalSegLib.io.dicom.pixels import Digests
 from ConformalSegLib.io.dicom.planes import Plane
+from ConformalSegLib.io.frame_gaps import frame_before_gap
 
 T = TypeVar("T")
 
@@ -47,6 +48,12 @@ class Take:
         """Whether it holds a frame twice, or two beats shuffled together."""
         promised = self.first.promise.frames
         return not _are_distinct(_times(self.frames)) or (promised > 1 and len(self.frames) >= 2 * promised)
+
+    @property
+    def frame_before_gap(self) -> int | None:
+        """Only the clock tells of lost frames where the headers do not count them."""
+        times = _cardiac_times(self.frames)
+        return frame_before_gap(times) if times and len(times) != self.first.promise.frames else None
 
     @property
     def is_gated(self) -> bool:

@@ -119,3 +119,9 @@ def test_images_that_the_headers_promise_and_the_files_lack_are_a_fault(tmp_path
 )
 def test_a_whole_stack_keeps_its_headers_promise(tmp_path, images):
     assert read(tmp_path, tagged(images, ImagesInAcquisition=12)).faults == ()
+
+
+def test_frames_that_every_slice_has_lost_show_in_the_times(tmp_path):
+    slices = [tagged(frames, CardiacNumberOfImages=None) for frames in slices_of(small_scan((8, 2, 21, 17)))]
+    assert read(tmp_path / "whole", flat(slices)).faults == ()
+    assert "after frame 3" in read(tmp_path / "gap", flat(frames[:3] + frames[4:] for frames in slices)).faults[0]
