@@ -70,10 +70,25 @@ def check_count(files: int, source: object) -> None:
 
 def _paths(path: Path) -> list[Path]:
     if path.is_dir():
-        paths = list(itertools.islice(filter(Path.is_file, path.rglob("*")), MAX_FILES + 1))
+        paths = list(itertools.islice(_files_under(path, set()), MAX_FILES + 1))
         check_count(len(paths), path)
         return paths
     return _listed_by(path) if path.stem.upper() == "DICOMDIR" else [path]
+
+
+def _files_under(folder: Path, seen: set[Path]) -> Iterator[Path]:
+    """Unlike `rglob` it enters linked folders, keeps broken links, and raises for a folder that cannot be listed."""
+    seen.add(folder.resolve())
+    for path in sorted(folder.iterdir()):
+        if not path.is_dir():
+            if path.is_file() or not path.exists():
+                yield path
+        elif path.resolve() not in seen and path.resolve() not in folder.resolve().parents:
+            yield from _files_under(path, seen)
+
+
+def is_broken_link(file: File) -> bool:
+    return isinstance(file, Path) and file.is_symlink() and not file.exists()
 
 
 def _listed_by(dicomdir: Path) -> list[Path]:

@@ -15,7 +15,7 @@ import pydicom
 from pydicom.dataset import Dataset
 from pydicom.uid import UID
 
-from ConformalSegLib.io.dicom.files import File
+from ConformalSegLib.io.dicom.files import File, is_broken_link
 from ConformalSegLib.io.dicom.headers import Header, naming_damage
 from ConformalSegLib.io.dicom.technique import PHILIPS, Technique, technique_of
 
@@ -110,6 +110,9 @@ def planes_in(files: Iterable[File]) -> tuple[list[Plane], Counter[str]]:
     others: Counter[str] = Counter()
     decoded: dict[Any, Any] = {}
     for file in sorted(files, key=str):
+        if is_broken_link(file):
+            others["broken link"] += 1
+            continue
         with naming_damage(file), file.open("rb") as stream:
             if not _is_dicom(stream):
                 others[_kind_by_name(file)] += 1

@@ -109,3 +109,13 @@ def test_uids_with_leading_zeros_are_read_and_exported_quietly(tmp_path, model, 
     run = subprocess.run([sys.executable, "-m", "ConformalSegLib", *command], capture_output=True, text=True)
     assert (run.returncode, run.stderr) == (0, "")
     assert "UI" not in run.stdout
+
+
+def test_a_linked_folder_is_read_and_a_broken_link_is_counted(tmp_path):
+    study = saved(tmp_path / "study", IMAGES[:9])
+    (study / "added").symlink_to(saved(tmp_path / "archive", IMAGES[9:]))
+    (study / "up").symlink_to(tmp_path)
+    (study / "not fetched").symlink_to(tmp_path / "nowhere")
+    scan = read_scan(study)
+    assert_same_scan(scan, CINE)
+    assert scan.notes == ("Left out 1 file with no image to measure: broken link (1).",)
