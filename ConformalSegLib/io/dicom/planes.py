@@ -21,6 +21,7 @@ from ConformalSegLib.io.dicom.technique import PHILIPS, Technique, technique_of
 
 PREAMBLE_BYTES = 128
 PRIVATE_KIND = "private DICOM"
+SHORT_WORD = 3  # letters
 
 
 class Study(NamedTuple):
@@ -31,7 +32,7 @@ class Study(NamedTuple):
 
 class Series(NamedTuple):
     number: int
-    name: str  # its description, without the patient's name or number
+    name: str  # its description, without the patient's name, number or date of birth
     uid: str
 
 
@@ -196,10 +197,15 @@ def _plane(file: File, frame: int, header: Header) -> Plane | None:
 
 
 def _series_name(header: Header) -> str:
+    """A short word is removed only where it stands alone, since it may be part of another by chance."""
     name = header.text("SeriesDescription", "ProtocolName")
-    for word in (*re.split(r"[\^=,\s]+", header.text("PatientName")), header.text("PatientID")):
+    person, number = header.text("PatientName"), header.text("PatientID")
+    words = {*re.split(r"[\^=,\s]+", person), *re.findall(r"[^\W\d_]+", person), header.text("PatientBirthDate")}
+    words |= {number, *re.findall(r"[1-9]\d{3,}", number)}
+    for word in sorted(words, key=lambda word: (-len(word), word)):
         if len(word) > 1 and word.casefold() in name.casefold():
-            name = re.sub(rf"(?i)(?<![^\W\d_]){re.escape(word)}(?![^\W\d_])", "*", name)
+            alone = rf"(?<![^\W\d_]){re.escape(word)}(?![^\W\d_])"
+            name = re.sub(alone if len(word) <= SHORT_WORD else re.escape(word), "*", name, flags=re.IGNORECASE)
     return name
 
 

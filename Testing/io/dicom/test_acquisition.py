@@ -125,3 +125,17 @@ def test_frames_that_every_slice_has_lost_show_in_the_times(tmp_path):
     slices = [tagged(frames, CardiacNumberOfImages=None) for frames in slices_of(small_scan((8, 2, 21, 17)))]
     assert read(tmp_path / "whole", flat(slices)).faults == ()
     assert "after frame 3" in read(tmp_path / "gap", flat(frames[:3] + frames[4:] for frames in slices)).faults[0]
+
+
+@pytest.mark.parametrize(
+    ("person", "description", "shown"),
+    [
+        ("Doe-Smith_Jane", "SAX Jane Doe", "SAX * *"),
+        ("Doe^Jane", "JaneDoe sax 19600131", "** sax *"),
+        ("Li^Ax", "SAX slices MRN123456", "SAX slices MRN*"),
+    ],
+)
+def test_a_series_is_named_without_its_patient_however_that_was_typed(tmp_path, person, description, shown):
+    images = tagged(IMAGES, PatientName=person, PatientID="00123456", PatientBirthDate="19600131")
+    added = tagged(images[6:], SeriesNumber=2, SeriesInstanceUID="1.2.3.2", SeriesDescription=description)
+    assert f"series 2 {shown!r}" in read(tmp_path, images[:6] + added).notes[0]
