@@ -15,13 +15,13 @@ from ConformalSegLib.io.case_table import read_case_table
 from ConformalSegLib.io.mnms import read_mnms
 from ConformalSegLib.io.patient_names import patient_of, possibly_one_patient
 from ConformalSegLib.io.scans import frame_files
-from ConformalSegLib.io.suffixes import image_stem, images_in, printable, scans_in
+from ConformalSegLib.io.suffixes import image_stem, image_suffix, images_in, printable, scans_in
 
 log = logging.getLogger(__name__)
 
 
 def read_cases(path: str | os.PathLike[str]) -> CaseList:
-    """Read a case list, or find the cases of a folder. No scan is opened.
+    """Read a case list, or find the cases of a folder. No voxel is read.
 
     Args:
         path: A CSV file; a folder with `cases.csv`, or with `images` and `labels`; a folder of ACDC, M&Ms, M&Ms-2, the
@@ -107,13 +107,34 @@ def _by_patient(
 
 def _folder_of_scans(folder: Path) -> CaseList:
     """A case for each image file and zip, and for each subfolder, which is taken for one patient's DICOM or frames."""
+    from ConformalSegLib.io.dicom.glance import first_image
+
     cases = [Case(image_stem(path), path) for path in scans_in(folder)]
     for subfolder in sorted(path for path in folder.glob("[!.]*") if path.is_dir()):
         if any((subfolder / name).exists() for name in ("result.json", ".unfinished.json", "results.csv")):
             log.info("Leaving out %s, which holds results.", subfolder)
         else:
-            volumes = [] if frame_files(subfolder) else images_in(subfolder)
-            cases += [Case(printable(subfolder.name), path) for path in volumes or [subfolder]]
+            volumes = images_in(subfolder)
+            is_one_scan = not volumes or frame_files(subfolder) or first_image(subfolder)
+            cases += [Case(printable(subfolder.name), path) for path in ([subfolder] if is_one_scan else volumes)]
     if (not cases and any(folder.iterdir())) or (folder / "DICOMDIR").is_file():
         cases = [Case(printable(folder.resolve().name), folder)]
+    else:
+        _require_whole_studies(folder, [case.image for case in cases])
     return CaseList(folder, tuple(replace(case, named_by_path=True) for case in cases))
+
+
+def _require_whole_studies(folder: Path, scans: list[Path]) -> None:
+    """A stack may be spread over a study's series, and one part alone would give too small a volume."""
+    from ConformalSegLib.io.dicom.glance import first_image
+
+    remedy = "Give one study to `predict`. For `batch`, put each in one subfolder, or name the scans in a case list."
+    for path in sorted(set(folder.glob("[!.]*")) - set(scans)):
+        if path.is_file() and first_image(path):
+            raise InputError(f"{path} is DICOM, but lies in no study's subfolder. {remedy}")
+    studies: dict[object, tuple[Path, object]] = {}
+    for path in scans:
+        if not image_suffix(path) and (image := first_image(path)) and image.study.uid:
+            other, series = studies.setdefault(image.study, (path, image.series))
+            if series != image.series:
+                raise InputError(f"{other} and {path} hold parts of one DICOM study. {remedy}")

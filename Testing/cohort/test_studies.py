@@ -6,9 +6,11 @@ import os
 import shutil
 
 import numpy as np
+import pytest
 from makers import COARSE, STORED, dicom, written
 
-from ConformalSegLib import Model, batch, read_cases
+from ConformalSegLib import InputError, Model, batch, read_cases
+from ConformalSegLib.io.case_files import read_case
 from ConformalSegLib.phantom import make_phantom
 
 SCAN = make_phantom(1, *COARSE)[0]
@@ -37,3 +39,28 @@ def test_a_subfolder_of_frames_and_a_disc_are_one_case_each(tmp_path):
     assert [case.image for case in read_cases(tmp_path).cases] == [tmp_path / "cine"]
     (tmp_path / "DICOMDIR").touch()
     assert [case.image for case in read_cases(tmp_path).cases] == [tmp_path]
+
+
+def test_the_folders_of_one_studys_series_are_not_taken_for_patients(tmp_path):
+    dicom(tmp_path / "first", SCAN)
+    dicom(tmp_path / "second", SCAN, first_series=2, PatientID="another")
+    assert len(read_cases(tmp_path).cases) == 2
+    added = dicom(tmp_path / "third", SCAN, first_series=3)
+    with pytest.raises(InputError, match=r"first and .*third hold parts of one DICOM study"):
+        read_cases(tmp_path)
+    added[0, 0].rename(tmp_path / "loose")
+    with pytest.raises(InputError, match="loose is DICOM, but lies in no study's subfolder"):
+        read_cases(tmp_path)
+
+
+def test_a_study_with_a_mask_beside_it_is_read_as_predict_reads_it(tmp_path):
+    dicom(tmp_path / "study", SCAN)
+    written(tmp_path / "study/mask.nii", SCAN)
+    assert [case.image for case in read_cases(tmp_path).cases] == [tmp_path / "study"]
+
+
+def test_a_case_with_several_stacks_is_given_a_remedy_that_a_batch_has(tmp_path):
+    dicom(tmp_path / "study", SCAN)
+    dicom(tmp_path / "study", SCAN, first_series=2, PatientID="another")
+    with pytest.raises(InputError, match=r"series 1.*series 2.*a folder of their own"):
+        read_case(read_cases(tmp_path).cases[0])

@@ -107,6 +107,12 @@ class Plane:
 
 def planes_in(files: Iterable[File]) -> tuple[list[Plane], Counter[str]]:
     """The greyscale images that have a place in the patient, and the other files counted by their kind."""
+    planes, others = planes_as_stated(files)
+    return _without_random_uids(planes), others
+
+
+def planes_as_stated(files: Iterable[File]) -> tuple[list[Plane], Counter[str]]:
+    """With the UIDs that their headers give."""
     planes: list[Plane] = []
     others: Counter[str] = Counter()
     decoded: dict[Any, Any] = {}
@@ -123,7 +129,7 @@ def planes_in(files: Iterable[File]) -> tuple[list[Plane], Counter[str]]:
             planes += found
             if not found:
                 others[_kind_by_class(dataset)] += 1
-    return _without_random_uids(planes), others
+    return planes, others
 
 
 def _is_dicom(stream: IO[bytes]) -> bool:
