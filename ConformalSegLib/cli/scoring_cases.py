@@ -124,8 +124,15 @@ def _allowance(
         if isinstance(other, Path):
             allowances.append(elsewhere.read_allowance(other, home))
         else:
-            chosen = calibrating.of_origin(calibrating.calibration_cases(other, model.description), entries[0].origin)
-            theirs = calibrating.scored(model, _labelled(model, other, chosen, None))
+            try:
+                listed = calibrating.calibration_cases(other, model.description)
+                chosen = calibrating.of_origin(listed, entries[0].origin)
+                theirs = calibrating.scored(model, _labelled(model, other, chosen, None))
+            except InputError as error:
+                numbering = " Here --labels does not apply: number these labels as the model does."
+                raise InputError(
+                    f"In --elsewhere {other.source}: {error}{numbering if '--labels' in str(error) else ''}"
+                ) from error
             elsewhere.require_other_patients(entries, theirs)
             allowances.append(elsewhere.measure_allowance(home, theirs, elsewhere.source_of(chosen)))
     return functools.reduce(Allowance.joined, allowances)

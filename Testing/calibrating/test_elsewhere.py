@@ -202,3 +202,14 @@ def test_labels_that_lack_structures_are_evaluated_but_do_not_calibrate(heart_mo
     metrics = json.loads((tmp_path / "out/metrics.json").read_text())
     assert metrics["mean_dice"] > 0.85
     assert {row["statement"].split()[0] for row in metrics["own_calibration"]} == {"LV"}
+
+
+def test_a_refusal_says_that_it_is_about_the_other_hospitals_list(travelled, tmp_path, cli):
+    others = coarse_cases(tmp_path, [777])
+    label = read_image(tmp_path / "777_label.nii")
+    write_image(tmp_path / "777_label.nii", 2 * label.voxels, label.grid)
+    (tmp_path / "home").mkdir()
+    home = coarse_cases(tmp_path / "home", [778])
+    message = cli("calibrate", home, "--model", travelled, "--out", tmp_path / "m", "--elsewhere", others)[1]
+    assert f"In --elsewhere {others}: Case 777" in message
+    assert "--labels does not apply" in message
