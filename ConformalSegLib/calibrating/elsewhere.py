@@ -17,7 +17,8 @@ from ConformalSegLib.conformal.allowance import MEASURED_AT, Allowance, allowanc
 from ConformalSegLib.conformal.methods import Methods
 from ConformalSegLib.conformal.outliers import OutlierScore
 from ConformalSegLib.conformal.ranks import UNBOUNDED, high_quantile, patients_needed
-from ConformalSegLib.conformal.score_table import Example, Patient, ScoreTable, is_drawn
+from ConformalSegLib.conformal.records import Record
+from ConformalSegLib.conformal.score_table import Example, ScoreTable, is_drawn
 from ConformalSegLib.conformal.thresholded import THRESHOLDED
 from ConformalSegLib.errors import InputError
 from ConformalSegLib.io.case_files import read_case
@@ -59,7 +60,12 @@ def measure_allowance(home: ScoreTable, entries: Sequence[Entry], source: str) -
             ]
             if (share := _quantile_of_worst(misses)) is not None:
                 intervals[allowance_key(quantity, phases)] = _rounded_up(share, 4)
-    excesses = [_mask_excesses(home, patient) for patient in patients]
+    phases_seen = {entry.record.phase for entry in entries}
+    limits = {phase: _mask_limits(home, phase) for phase in phases_seen if home.gives_masks([phase], MEASURED_AT)}
+    excesses = [
+        [_mask_excess(home, record, limits[record.phase]) for record in patient if record.phase in limits]
+        for patient in patients
+    ]
     for structure, name in enumerate(home.structures):
         added = _quantile_of_worst(
             [[each[structure] for each in own if not np.isnan(each[structure, 0])] for own in excesses]
@@ -127,14 +133,16 @@ def _miss(home: ScoreTable, quantity: Quantity, phases: Sequence[str | None], ex
     return miss if np.isfinite(miss) else np.inf
 
 
-def _mask_excesses(home: ScoreTable, patient: Patient) -> list[np.ndarray]:
-    """For each scan, [structure, leniency]: how far its thresholds exceed the home ones. NaN where nothing is drawn."""
-    excesses = []
-    for record in (each for each in patient if home.gives_masks([each.phase], MEASURED_AT)):
-        limits = [home.mask_limits(record.phase, MEASURED_AT, each / 1000) for each in home.leniencies_per_mille]
-        excess = (record.scores[home.methods.masks] - with_finite_floor(np.stack(limits, 1))).max(-1).astype(float)
-        excesses.append(np.where(np.isnan(record.true_ml)[:, None], np.nan, excess))
-    return excesses
+def _mask_limits(home: ScoreTable, phase: str | None) -> np.ndarray:
+    """[structure, leniency, side]"""
+    limits = [home.mask_limits(phase, MEASURED_AT, each / 1000) for each in home.leniencies_per_mille]
+    return with_finite_floor(np.stack(limits, 1))
+
+
+def _mask_excess(home: ScoreTable, record: Record, limits: np.ndarray) -> np.ndarray:
+    """[structure, leniency]: how far a scan's thresholds exceed the home ones. NaN where nothing is drawn."""
+    excess = (record.scores[home.methods.masks] - limits).max(-1).astype(float)
+    return np.where(np.isnan(record.true_ml)[:, None], np.nan, excess)
 
 
 def _quantile_of_worst(scores: Sequence[Sequence[float | np.ndarray]]) -> np.ndarray | None:
