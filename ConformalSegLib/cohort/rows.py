@@ -20,7 +20,7 @@ RESULTS, PATIENTS = "results.csv", "patients.csv"
 FAILED = "failed"
 # Our own columns, in a row that has figures. One of the case list's with such a name gets a prefix.
 OWN_COLUMNS = {
-    *("folder", "status", "message", "quality", "model", "confidence", "bounds", "basis"),
+    *("folder", "frame", "status", "message", "quality", "model", "confidence", "bounds", "basis"),
     *("category", "normal_low_ml", "normal_high_ml"),
 }
 

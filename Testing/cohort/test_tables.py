@@ -59,12 +59,13 @@ def test_such_a_list_is_refused_where_pairs_would_be_written_over_it(tmp_path, h
 def test_a_row_names_its_file_and_keeps_the_lists_other_columns(tmp_path, coarse, scan):
     image = scan("a.nii")
     (tmp_path / "list.csv").write_text(
-        "patient,image,Scanner,status,z,note,split\na,a.nii,Aera,enrolled,-1.5,=1+1,test\nb,gone.nii,Vida,left,,,test"
+        "patient,image,Scanner,status,z,note,split,frame\n"
+        "a,a.nii,Aera,enrolled,-1.5,=1+1,test,3\nb,gone.nii,Vida,left,,,test"
     )
     batch(coarse, read_cases(tmp_path / "list.csv").cases, tmp_path / "out")
     done, failed = table(tmp_path / "out/results.csv")
     listed = {"scanner": "Aera", "listed_status": "enrolled", "z": "-1.5", "note": "'=1+1", "split": "test"}
-    assert done.items() >= (listed | {"image": str(image), "status": "done"}).items()
+    assert done.items() >= (listed | {"image": str(image), "status": "done", "listed_frame": "3"}).items()
     assert failed.items() >= {"image": str(tmp_path / "gone.nii"), "scanner": "Vida", "status": "failed"}.items()
 
 
