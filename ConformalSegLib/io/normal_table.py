@@ -57,7 +57,7 @@ def _require_own_unit(cells: dict[str, str]) -> None:
     name = cells["measurement"]
     own = next((each.unit for each in known_quantities() if measurement_key(each.name) == measurement_key(name)), None)
     written = [given(cells, column) or "" for column in cells if {"unit", "units"} & set(column.split("_"))]
-    written += [unit[0] for column in ("low", "high") if (unit := UNIT.search(cells[column]))]
+    written += [match[0] for column in ("low", "high") if (match := UNIT.search(cells[column]))]
     for unit in filter(None, written):
         if own and _plain_unit(unit) != _plain_unit(own):
             is_indexed = _plain_unit(unit) == _plain_unit(f"{own}/m2")
