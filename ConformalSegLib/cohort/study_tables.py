@@ -3,7 +3,8 @@
 import itertools
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from ConformalSegLib.basics.files import check_format, parsing, read_json, sha256_of
@@ -11,11 +12,12 @@ from ConformalSegLib.basics.outputs import Output
 from ConformalSegLib.calibrating.cases import VISIT
 from ConformalSegLib.cohort.opening import open_study
 from ConformalSegLib.cohort.rows import FAILED, Row, figures_of
-from ConformalSegLib.cohort.studies import Study, stored_json
+from ConformalSegLib.cohort.studies import REJECTED, Study, stored_json
+from ConformalSegLib.cohort.visits import in_time
 from ConformalSegLib.errors import InputError
-from ConformalSegLib.io.results import REVIEW
 from ConformalSegLib.io.tables import write_table
 from ConformalSegLib.reports.comparison import comparison_json
+from ConformalSegLib.result import Result
 from ConformalSegLib.reviewing.comparison import compare
 
 FORMAT = 1
@@ -43,12 +45,12 @@ def _output(out: Path) -> Output:
 def study_row(study: Study) -> Row:
     """A rejected study has no numbers."""
     stored, listed = study.stored or {}, study.row
-    review = stored.get(REVIEW) if study.is_decided else None
+    review = study.review if study.is_decided else None
     row: Row = {column: listed.get(column) for column in ("patient", VISIT, "phase") if listed.get(column)}
     row |= {"status": study.status, **{key: review and review[key] for key in ("reader", "time", "comment")}}
     figures = listed
-    row["numbers"] = None if study.status in (FAILED, "rejected") else "model"
-    if review and study.status == "rejected":
+    row["numbers"] = None if study.status in (FAILED, REJECTED) else "model"
+    if review and study.status == REJECTED:
         figures = {"message": listed["message"]}
     elif review and review["has_own_numbers"]:
         bounded = any(each["lower"] is not None for each in review["measurements"].values())
@@ -78,32 +80,33 @@ def _changes(out: Path, studies: Sequence[Study]) -> dict[str, Row]:
             record = read_json(out / RECORD)
             check_format(record, FORMAT, out / RECORD)
             known = record["changes"]
-    changes = {}
-    for earlier, later in _consecutive_visits(studies):
-        folders = [folder for study in (earlier, later) for folder in (study.folder, *map(out.joinpath, study.folders))]
-        key = sha256_of([earlier.title, later.title, *((stored_json(each) or {}).get("sha256") for each in folders)])
-        changes[key] = known.get(key) or _change_row(earlier, later)
+    changes: dict[str, Row] = {}
+    for (patient, phase), visits in _by_visit(studies).items():
+        try:
+            in_order = [visits[visit] for visit in in_time(list(visits))]
+        except InputError as error:
+            row = {"patient": patient, "phase": phase, "message": str(error)}
+            changes[sha256_of(row)] = {column: text for column, text in row.items() if text}
+            continue
+        for before, after in itertools.pairwise(in_order):
+            for earlier, later in itertools.product(before, after):
+                key = _sha256_of_change(earlier, later)
+                changes[key] = known.get(key) or _change_row(earlier, later)
     return changes
 
 
-def _consecutive_visits(studies: Sequence[Study]) -> Iterator[tuple[Study, Study]]:
-    series = defaultdict(list)
+def _by_visit(studies: Sequence[Study]) -> dict[tuple[str, str | None], dict[str, list[Study]]]:
+    """For each patient and phase."""
+    series: dict[tuple[str, str | None], dict[str, list[Study]]] = defaultdict(lambda: defaultdict(list))
     for study in studies:
-        if study.row.get(VISIT):
-            series[study.row["patient"], study.row.get("phase") or None].append(study)
-    for own in series.values():
-        visits = defaultdict(list)
-        for study in _in_order(own):
-            visits[study.row[VISIT]].append(study)
-        for before, after in itertools.pairwise(visits.values()):
-            yield from itertools.product(before, after)
+        if visit := study.row.get(VISIT):
+            series[study.row["patient"], study.row.get("phase") or None][visit].append(study)
+    return series
 
 
-def _in_order(studies: list[Study]) -> list[Study]:
-    """Whole numbers and dates such as 2024-03-31 are sorted. Any other visits stay in the order of the list."""
-    if all(re.fullmatch(r"\d+|\d{4}-\d\d-\d\d", study.row[VISIT]) for study in studies):
-        return sorted(studies, key=lambda study: int(study.row[VISIT].replace("-", "")))
-    return studies
+def _sha256_of_change(earlier: Study, later: Study) -> str:
+    folders = [each for study in (earlier, later) for each in (study.folder, *map(study.out.joinpath, study.folders))]
+    return sha256_of([earlier.title, later.title, *((stored_json(each) or {}).get("sha256") for each in folders)])
 
 
 def _change_row(earlier: Study, later: Study) -> Row:
@@ -111,7 +114,7 @@ def _change_row(earlier: Study, later: Study) -> Row:
     for which, study in ("earlier", earlier), ("later", later):
         row |= {f"{which}_visit": study.row[VISIT], f"{which}_numbers": study_row(study)["numbers"]}
     try:
-        found = comparison_json(compare(open_study(earlier).result, open_study(later).result))
+        found = comparison_json(compare(_final_result(earlier), _final_result(later)))
     except InputError as error:
         return row | {"message": str(error)}
     row |= {"message": " ".join(found["warnings"]), "confidence": found["confidence"]}
@@ -119,3 +122,11 @@ def _change_row(earlier: Study, later: Study) -> Row:
         row[f"{name}_change"] = change["value"]
         row |= {f"{name}_{key}": change[key] for key in ("lower", "upper", "unit", "exceeds_error")}
     return row
+
+
+def _final_result(study: Study) -> Result:
+    """With the numbers of its row in studies.csv, which are the model's until the whole study is decided."""
+    if study.status == REJECTED:
+        raise InputError(f"{study.title} was rejected, so it has no numbers.")
+    result = open_study(study).result
+    return result if study.is_decided else replace(result, review=None)

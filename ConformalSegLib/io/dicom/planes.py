@@ -15,12 +15,13 @@ import pydicom
 from pydicom.dataset import Dataset
 from pydicom.uid import UID
 
-from ConformalSegLib.io.dicom.files import File
+from ConformalSegLib.io.dicom.files import File, is_broken_link
 from ConformalSegLib.io.dicom.headers import Header, naming_damage
 from ConformalSegLib.io.dicom.technique import PHILIPS, Technique, technique_of
 
 PREAMBLE_BYTES = 128
 PRIVATE_KIND = "private DICOM"
+SHORT_WORD = 3  # letters
 
 
 class Study(NamedTuple):
@@ -31,7 +32,7 @@ class Study(NamedTuple):
 
 class Series(NamedTuple):
     number: int
-    name: str  # its description, without the patient's name or number
+    name: str  # its description, without the patient's name, number or date of birth
     uid: str
 
 
@@ -106,10 +107,19 @@ class Plane:
 
 def planes_in(files: Iterable[File]) -> tuple[list[Plane], Counter[str]]:
     """The greyscale images that have a place in the patient, and the other files counted by their kind."""
+    planes, others = planes_as_stated(files)
+    return _without_random_uids(planes), others
+
+
+def planes_as_stated(files: Iterable[File]) -> tuple[list[Plane], Counter[str]]:
+    """With the UIDs that their headers give."""
     planes: list[Plane] = []
     others: Counter[str] = Counter()
     decoded: dict[Any, Any] = {}
     for file in sorted(files, key=str):
+        if is_broken_link(file):
+            others["broken link"] += 1
+            continue
         with naming_damage(file), file.open("rb") as stream:
             if not _is_dicom(stream):
                 others[_kind_by_name(file)] += 1
@@ -119,7 +129,7 @@ def planes_in(files: Iterable[File]) -> tuple[list[Plane], Counter[str]]:
             planes += found
             if not found:
                 others[_kind_by_class(dataset)] += 1
-    return _without_random_uids(planes), others
+    return planes, others
 
 
 def _is_dicom(stream: IO[bytes]) -> bool:
@@ -193,10 +203,15 @@ def _plane(file: File, frame: int, header: Header) -> Plane | None:
 
 
 def _series_name(header: Header) -> str:
+    """A short word is removed only where it stands alone, since it may be part of another by chance."""
     name = header.text("SeriesDescription", "ProtocolName")
-    for word in (*re.split(r"[\^=,\s]+", header.text("PatientName")), header.text("PatientID")):
+    person, number = header.text("PatientName"), header.text("PatientID")
+    words = {*re.split(r"[\^=,\s]+", person), *re.findall(r"[^\W\d_]+", person), header.text("PatientBirthDate")}
+    words |= {number, *re.findall(r"[1-9]\d{3,}", number)}
+    for word in sorted(words, key=lambda word: (-len(word), word)):
         if len(word) > 1 and word.casefold() in name.casefold():
-            name = re.sub(rf"(?i)(?<![^\W\d_]){re.escape(word)}(?![^\W\d_])", "*", name)
+            alone = rf"(?<![^\W\d_]){re.escape(word)}(?![^\W\d_])"
+            name = re.sub(alone if len(word) <= SHORT_WORD else re.escape(word), "*", name, flags=re.IGNORECASE)
     return name
 
 
