@@ -47,8 +47,11 @@ def answer(result: Result, question: Question | None = None) -> Answer | None:
     final = choose(result.final_measurements, question.measurement, "measurement")
     unit, evidence = final.unit_text, evidence_of(result, result.review)
     asked = f"Is {final.quantity.title} below {question.threshold:g} {unit}?"
+    cut_short = Answer("undecided", None, f"{asked} Undecided: the estimate reaches the edge of the scan.")
     if result.review and result.review.changed and final.lower is None and not math.isnan(final.value):
         verdict = _verdict(replace(final, lower=final.value, upper=final.value), question)
+        if verdict == "yes" and result.may_be_larger:
+            return cut_short
         return Answer(verdict, None, f"{asked} {verdict.capitalize()}, by the reader's own value, which has no bounds.")
     if evidence is None or final.lower is None:
         return Answer("undecided", None, f"{asked} Undecided: there are no bounds on its true value.")
@@ -60,7 +63,7 @@ def answer(result: Result, question: Question | None = None) -> Answer | None:
         bounds = f"it could be as low as {lower}, or as high as {upper} {unit}"
         return Answer(verdict, None, f"{asked} Undecided at {percent(result.confidence)} confidence: {bounds}.")
     if verdict == "yes" and result.may_be_larger:
-        return Answer("undecided", None, f"{asked} Undecided: the estimate reaches the edge of the scan.")
+        return cut_short
     confidence = result.confidence
     for level in _higher_levels(result, evidence):
         if _verdict(_bounded(result, evidence, final, level), question) == verdict:

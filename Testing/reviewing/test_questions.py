@@ -38,3 +38,11 @@ def test_the_readers_own_value_answers_without_a_confidence(result):
 def test_a_scan_without_bounds_gets_no_answer(heart_model, heart_cine):
     lost = heart_model.bounds(heart_model.predict(respaced(heart_cine.frame(0), (10, 9, 9))))
     assert answer(lost, Question("LV_volume", 1e6)).verdict == "undecided"
+
+
+def test_fluid_that_the_reader_drew_to_the_edge_of_the_scan_is_not_said_to_be_below(model, prediction):
+    classes = prediction.classes.copy()
+    classes[0] = classes[len(classes) // 2]
+    result = reviewed(model.bounds(prediction), Review().with_correction(0, classes))
+    assert answer(result, Question("fluid_volume", 1e6)).text.endswith("reaches the edge of the scan.")
+    assert answer(result, Question("fluid_volume", 1)).verdict == "no"
