@@ -64,10 +64,13 @@ class Review:
         return not (self.corrected or self.extent_confirmed or self.question or self.comment or self.is_signed)
 
     def with_correction(self, volume: int, classes: np.ndarray) -> Review:
-        """With the reader's own classes for one volume: 0 for background, and n for the n-th structure."""
+        """With the reader's own classes for one volume: 0 for background, and n for the n-th structure.
+
+        The extent must then be confirmed again.
+        """
         if volume in self.corrected and np.array_equal(classes, self.corrected[volume]):
             return self
-        return self._edited(corrected={**self.corrected, volume: classes.astype(np.uint8)})
+        return self._edited(corrected={**self.corrected, volume: classes.astype(np.uint8)}, extent_confirmed=False)
 
     def with_slice(self, result: Result, volume: int, chamber: str, index: int, on: bool) -> Review:
         """With a chamber put into one slice, or taken out of it. The extent must then be confirmed again.
@@ -93,7 +96,7 @@ class Review:
             extent.draw(classes, chosen, index, prediction)
         else:
             extent.erase(classes, chosen, frozenset({index}), axis)
-        return self.with_correction(volume, classes).confirming(False)
+        return self.with_correction(volume, classes)
 
     def confirming(self, confirmed: bool = True) -> Review:
         return self if confirmed == self.extent_confirmed else self._edited(extent_confirmed=confirmed)

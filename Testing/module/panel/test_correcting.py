@@ -267,3 +267,15 @@ def test_the_report_names_the_patient_only_when_asked(widget, ui, apply, phantom
         mouse_click(ui.saveButton)
         for page in (tmp_path / f"{asked}.html", out / "report.html"):
             assert ("Doe-Smith" in page.read_text("utf-8")) == asked
+
+
+def test_a_slice_that_is_erased_after_confirming_has_to_be_confirmed_again(widget, ui, cine_reading):
+    mouse_click(ui.confirmButton)
+    mouse_click(ui.editButton)
+    stroke = np.zeros(cine_reading.stored.grid.shape, bool)
+    stroke[end_slice(cine_reading, 0, structure=1)] = True
+    paint("RV", stroke, erase=True)
+    mouse_click(ui.doneButton)
+    assert "They have no interval" in ui.whoseLabel.text
+    mouse_click(ui.confirmButton)
+    assert "slices that the reader confirmed" in ui.whoseLabel.text
