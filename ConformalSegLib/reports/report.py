@@ -50,13 +50,11 @@ def report_html(result: Result, scans: Sequence[Scan], title: str, identity: Map
     """`scans` are the volumes behind `result.masks`. `identity` is printed at the top, by label."""
     facts = {**(identity or {}), **_facts(result)}
     spans = "".join(f"<span>{escape(label)}: <b>{escape(text)}</b></span>" for label, text in facts.items())
-    is_rejected = result.review and result.review.status == "rejected"
-    rejection = f"{wording.signature(result)} Do not use these numbers." if is_rejected else ""
     reply = answer(result)
     calibrated = "not calibrated" if result.is_draft else f"calibrated on {result.calibration_patients} patients"
     body = [
         f'<p class="identity">{spans}</p>',
-        pages.paragraphs([rejection, wording.verdict(result)], "refused"),
+        pages.paragraphs([wording.rejection(result), wording.verdict(result)], "refused"),
         pages.paragraphs(result.cautions, "caution"),
         _table(result),
         pages.paragraphs([reply.text if reply else "", wording.assessment(result)], "finding"),

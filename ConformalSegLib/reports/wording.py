@@ -181,6 +181,12 @@ def signature(result: Result) -> str:
     return f"{deed} by {review.actions.reader}, {when}."
 
 
+def rejection(result: Result) -> str:
+    """Empty unless the reader has rejected the study."""
+    is_rejected = result.review and result.review.status == "rejected"
+    return f"{signature(result)} Do not use these numbers." if is_rejected else ""
+
+
 def conventions(result: Result) -> list[str]:
     """What a reader must know to compare these numbers with others."""
     model = result.model

@@ -179,6 +179,11 @@ class Reviewed:
         return any(measurement.lower is not None for measurement in self.measurements.values())
 
     @property
+    def lacks_intervals(self) -> bool:
+        """Whether the final numbers are the reader's own, which no bound reaches."""
+        return self.changed and not self.has_intervals
+
+    @property
     def has_own_numbers(self) -> bool:
         """If not, the reader only accepts the model's."""
         return self.changed or self.has_intervals

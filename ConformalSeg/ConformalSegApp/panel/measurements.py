@@ -40,7 +40,7 @@ class MeasurementTable:
             self._layout_key = key
             self._lay_out(table.columns, rows)
         bounds = _(wording.bounds_name(result) if result.applicable else wording.without_bounds(result))
-        is_readers = result.review is not None and result.review.changed and not result.review.has_intervals
+        is_readers = result.review is not None and result.review.lacks_intervals
         self.corner.text = _("Your values") if is_readers else bounds
         self.corner.wordWrap = result.shows_agreement_only  # its name is long
         for cell in (cell for row in rows for cell in row.cells if cell):

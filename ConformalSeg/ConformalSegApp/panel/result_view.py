@@ -44,12 +44,17 @@ class ResultView(Section):
 
     def _word(self, result: Result) -> None:
         ui, basis = self.ui, wording.basis(result)
-        ui.verdictLabel.styleSheet = CAUTION if result.is_draft else REFUSED
-        say(ui.verdictLabel, wording.verdict(result))
+        rejection = wording.rejection(result)
+        ui.verdictLabel.styleSheet = CAUTION if result.is_draft and not rejection else REFUSED
+        say(ui.verdictLabel, "\n".join(filter(None, [rejection, wording.verdict(result)])))
         say(ui.cautionLabel, "\n".join(result.cautions))
         say(ui.whoseLabel, wording.whose(result) if result.review else "")
         headline = re.split(r"[:.] ", basis)[0] + "." if basis else ""
-        ui.basisLabel.text = f"{headline} {_(wording.CLICKS_NOTE)}" if basis and result.model.takes_clicks else headline
+        if result.review and result.review.lacks_intervals:
+            headline = _("Your values have no guarantee.")
+        elif basis and result.model.takes_clicks:
+            headline = f"{headline} {_(wording.CLICKS_NOTE)}"
+        ui.basisLabel.text = headline
 
         terms = wording.promise_terms(result) | {"reference": _(wording.promise_terms(result)["reference"])}
         say(ui.intervalPromiseLabel, _(INTERVAL_PROMISE).format(**terms) if result.applicable else "")

@@ -279,3 +279,14 @@ def test_a_slice_that_is_erased_after_confirming_has_to_be_confirmed_again(widge
     assert "They have no interval" in ui.whoseLabel.text
     mouse_click(ui.confirmButton)
     assert "slices that the reader confirmed" in ui.whoseLabel.text
+
+
+def test_no_promise_stands_under_the_readers_own_values_or_a_rejected_studys(widget, ui, cine_reading):
+    promise = ui.basisLabel.text
+    mouse_click(widget.panel.slices.switches[0, end_slice(cine_reading, 0), "LV"])
+    assert ui.basisLabel.text == "Your values have no guarantee."
+    mouse_click(ui.confirmButton)
+    assert ui.basisLabel.text == promise
+    cine_reading.sign("A. Reader", rejected=True)
+    assert ui.verdictLabel.visible
+    assert "Do not use these numbers" in ui.verdictLabel.text
