@@ -54,7 +54,7 @@ class Comparing(Section):
         ui.saveComparisonButton.visible = self.comparison is not None
 
     def _in_order(self, reading: Reading) -> tuple[Result, Result] | None:
-        other = self._other
+        other = None if reading.corrections.problems else self._other
         if not isinstance(other, Reading):
             return None if other is None else (other, reading.result)
         if other not in _others(reading):

@@ -201,6 +201,9 @@ def test_painting_a_bound_does_not_count(ui, cine_reading):
 
 
 def test_outlines_that_overlap_give_no_numbers(widget, ui, cine_reading, tmp_path):
+    cine_reading.save(tmp_path / "earlier")
+    _timer = answer_dialogs(tmp_path / "earlier")
+    ui.compareFolderButton.click()
     mouse_click(ui.editButton)
     parameters = editor().logic.GetSegmentEditorNode()
     parameters.SetOverwriteMode(parameters.OverwriteNone)
@@ -209,11 +212,13 @@ def test_outlines_that_overlap_give_no_numbers(widget, ui, cine_reading, tmp_pat
     parameters.SetOverwriteMode(parameters.OverwriteAllSegments)
     assert "overlaps" in ui.editProblemLabel.text
     assert not cells(widget.panel.view.table)
+    assert not ui.comparisonLabel.text
     with pytest.raises(InputError, match="overlaps"):
         cine_reading.save(tmp_path)
     paint("MYO", stroke, erase=True)
     assert cine_reading.result.review.redrawn
     assert cells(widget.panel.view.table)
+    assert "LV EF" in ui.comparisonLabel.text
 
 
 def test_any_change_takes_the_signature_away(widget, ui, cine_reading):
