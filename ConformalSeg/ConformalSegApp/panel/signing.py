@@ -23,6 +23,7 @@ class Signing(Section):
         super().__init__(panel)
         ui = self.ui
         self._saved_result: Result | None = None
+        self._comment_shown = ""
         ui.readerEdit.text = settings.remembered(settings.READER)
         self.on(ui.commentEdit, "textEdited(QString)", self.with_reading(self._comment))
         self.on_click(ui.signButton, self.with_reading(self._sign))
@@ -31,12 +32,14 @@ class Signing(Section):
         self.on_click(ui.exportButton, self.with_reading(self._export))
 
     def scan_chosen(self, volume: Any, reading: Reading | None) -> None:
-        self.ui.commentEdit.text = " ".join(reading.review.comment.splitlines()) if reading else ""
+        self._show_comment(reading.review.comment if reading else "")
         self.ui.identityBox.checked, self._saved_result = False, None
 
     def show(self, reading: Reading | None) -> None:
         is_signed = reading is not None and reading.review.is_signed and not reading.review.rejected
         self.ui.signButton.text = _("Signed") if is_signed else _("Sign")
+        if reading and reading.review.comment != self._comment_shown:
+            self._show_comment(reading.review.comment)
         if reading and self._saved_result not in (None, reading.result):
             self._saved_result = None
             say(self.ui.statusLabel, "")  # what was saved is no longer what is on view
@@ -51,6 +54,12 @@ class Signing(Section):
     def _sign(self, reading: Reading) -> None:
         self.panel.report()
         self.sign(reading)
+
+    def _show_comment(self, comment: str) -> None:
+        """The box shows what would be signed. Setting its own text again would move the cursor."""
+        self._comment_shown, line = comment, " ".join(comment.splitlines())
+        if self.ui.commentEdit.text != line:
+            self.ui.commentEdit.text = line
 
     def _comment(self, reading: Reading) -> None:
         reading.amend(lambda review: replace(review.unsigned(), comment=self.ui.commentEdit.text))

@@ -295,3 +295,14 @@ def test_no_promise_stands_under_the_readers_own_values_or_a_rejected_studys(wid
     cine_reading.sign("A. Reader", rejected=True)
     assert ui.verdictLabel.visible
     assert "Do not use these numbers" in ui.verdictLabel.text
+
+
+def test_the_comment_on_view_is_the_one_that_is_signed(widget, ui, apply, volume, reading):
+    from ConformalSegApp.scene.readings import readings
+
+    reading.sign("A. Reader", "From the console")
+    assert ui.commentEdit.text == "From the console"
+    type_into(ui.commentEdit, "Typed in the panel")
+    assert reading.review.comment == "Typed in the panel"
+    readings().remove(volume)
+    assert apply(volume).review.comment == ui.commentEdit.text
