@@ -86,7 +86,7 @@ class Logic:
         With `es_volume`, the two are the anatomy's first and second phase. `frames` are as for `Model.predict`.
         `segmentation` is another tool's, for a model without a network, and `es_segmentation` its second phase.
         A draft takes `clicks`, or else the points that were placed on the volume in the panel.
-        A failure removes the earlier result too; `Cancelled` leaves it.
+        A failure removes the earlier result too, unless a reader has worked on it; `Cancelled` leaves it.
         """
         sources = [self.readable(node) for node in ([volume] if es_volume is None else [volume, es_volume])]
         theirs = [node for node in (segmentation, es_segmentation) if node is not None]
@@ -113,7 +113,7 @@ class Logic:
             except Cancelled:
                 raise
             except Exception:
-                readings().remove(sources[0])
+                readings().remove_unreviewed(sources[0])
                 raise
         if any(source.GetScene() is None for source in sources):
             raise Cancelled

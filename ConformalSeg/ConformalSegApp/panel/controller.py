@@ -163,6 +163,14 @@ class Panel:
             section.show(None if withheld else reading)
 
     def apply(self) -> None:
+        try:
+            self._measure()
+        except (InputError, WorkerError, OSError) as error:
+            if self.reading:
+                raise InputError(_("{error}\n\nThis is the earlier result.").format(error=error)) from error
+            raise
+
+    def _measure(self) -> None:
         model, frames, is_first = self.inputs.model, self.frames.options(self.reading), self.reading is None
         with self.working(_("Segmenting...")) as progress:
             readings().show_only(None)
@@ -170,7 +178,7 @@ class Panel:
             try:
                 self.sliders.offer(models.load(model).require_calibration(), self.inputs.phases)
             except InputError:
-                readings().remove(self.inputs.volume)
+                readings().remove_unreviewed(self.inputs.volume)
                 raise
             options = self.inputs.options() | self.sliders.options()
             options.update(frames)

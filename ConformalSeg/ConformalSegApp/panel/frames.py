@@ -51,8 +51,10 @@ class Frames(Section):
             return
         place = next(reversed(self._typed))
         try:
+            self.panel.inputs.choose_model_of(self.panel.reading)
             self.panel.apply()
         finally:
+            self._typed = {}
             self._show_numbers(self.panel.reading, force=True)
         if reading := self.panel.reading:
             reading.show_volume(place)

@@ -13,6 +13,7 @@ from ConformalSegApp.runtime import models
 from ConformalSegApp.scene.reading import Reading
 from ConformalSegApp.scene.scans import SUGGESTED_MODEL, browser_of
 from ConformalSegLib.anatomy.plain import PLAIN
+from ConformalSegLib.errors import InputError
 from ConformalSegLib.inference.cine import frame_option
 from ConformalSegLib.model import Model
 
@@ -86,6 +87,13 @@ class Inputs(Section):
     def show_sources(self, reading: Reading | None) -> None:
         partner = reading.sources[1] if reading and len(reading.sources) > 1 else None
         self.ui.secondVolumeSelector.setCurrentNodeID(partner.GetID() if partner else "")
+
+    def choose_model_of(self, reading: Reading) -> None:
+        """Raises an `InputError` if it is not on offer, as may be for a result from a scene or a batch."""
+        if (name := models.name_of(reading.stored.model)) is None:
+            text = _("Another frame needs the model that made this result, {name}. Add it under 'Add a model'.")
+            raise InputError(text.format(name=reading.result.model.title))
+        self.ui.modelBox.currentIndex = self.ui.modelBox.findData(name)
 
     def list_models(self, chosen: str | None = None) -> None:
         box, loadable = self.ui.modelBox, models.loadable_models()

@@ -107,6 +107,13 @@ class Readings:
             reading.remove(carried_over)
             self._changed()
 
+    def remove_unreviewed(self, volume: Any) -> None:
+        """After a run that failed, which must not cost a reader their corrections or their signature."""
+        if reading := self.of(volume):
+            reading.settle()
+            if reading.review.is_empty and not reading.corrections.problems:
+                self.remove(volume)
+
     def _keep_alive(self, reading: Reading) -> None:
         reading.on_change = self._changed
         self._alive.append(reading)

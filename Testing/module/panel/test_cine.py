@@ -1,5 +1,7 @@
 """A cine's frames, its play controls, and what is typed after Apply."""
 
+import shutil
+
 import numpy as np
 import pytest
 import slicer
@@ -87,3 +89,21 @@ def test_a_changed_cine_gives_out_no_numbers(ui, cine_reading, browser, tmp_path
     assert not ui.resultPane.visible
     assert np.isnan(column(table, "value")).all()
     assert np.isnan(column(cine_reading.nodes.get("curve"), "LV_ml")).all()
+
+
+def test_a_typed_frame_is_measured_by_the_results_own_model_or_not_at_all(widget, ui, cine_reading, heart_name):
+    from ConformalSegApp.runtime import models
+
+    ui.modelBox.currentIndex = ui.modelBox.findData("phantom")
+    type_into(ui.secondFrameBox, "4")
+    ui.showSecondButton.click()
+    reading = widget.panel.reading
+    assert (reading.result.model.name, reading.result.cycle.frames["ES"]) == (heart_name, 4)
+
+    shutil.rmtree(models.available()[heart_name])
+    widget.panel.inputs.list_models()
+    type_into(ui.secondFrameBox, "3")
+    ui.showSecondButton.click()
+    assert "needs the model that made this result" in ui.errorLabel.text
+    assert widget.panel.reading is reading
+    assert ui.secondFrameBox.value == 4

@@ -306,3 +306,14 @@ def test_the_comment_on_view_is_the_one_that_is_signed(widget, ui, apply, volume
     assert reading.review.comment == "Typed in the panel"
     readings().remove(volume)
     assert apply(volume).review.comment == ui.commentEdit.text
+
+
+def test_a_run_that_fails_leaves_the_readers_work_as_it_was(widget, ui, apply, cine_reading):
+    mouse_click(widget.panel.slices.switches[0, end_slice(cine_reading, 0), "LV"])
+    cine_reading.sign("A. Reader")
+    before = cells(widget.panel.view.table)
+    apply(cine_reading.source, "phantom")
+    assert "measures single volumes" in ui.errorLabel.text
+    assert ui.errorLabel.text.endswith("This is the earlier result.")
+    assert cells(widget.panel.view.table) == before
+    assert "signed by A. Reader" in ui.whoseLabel.text
