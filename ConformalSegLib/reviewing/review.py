@@ -63,6 +63,11 @@ class Review:
     def is_empty(self) -> bool:
         return not (self.corrected or self.extent_confirmed or self.question or self.comment or self.is_signed)
 
+    def places_kept_in(self, later: Review) -> set[int]:
+        """Of the volumes whose correction is the same in a later review."""
+        both = self.corrected.keys() & later.corrected.keys()
+        return {place for place in both if np.array_equal(self.corrected[place], later.corrected[place])}
+
     def with_correction(self, volume: int, classes: np.ndarray) -> Review:
         """With the reader's own classes for one volume: 0 for background, and n for the n-th structure.
 

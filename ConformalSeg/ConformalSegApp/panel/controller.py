@@ -163,12 +163,15 @@ class Panel:
             section.show(None if withheld else reading)
 
     def apply(self) -> None:
+        earlier = self.reading
         try:
             self._measure()
         except (InputError, WorkerError, OSError) as error:
-            if self.reading:
+            if earlier and self.reading is earlier:
                 raise InputError(_("{error}\n\nThis is the earlier result.").format(error=error)) from error
             raise
+        if earlier and self.reading:
+            self.correcting.tell_what_was_set_aside(earlier, self.reading)
 
     def _measure(self) -> None:
         model, frames, is_first = self.inputs.model, self.frames.options(self.reading), self.reading is None

@@ -62,6 +62,15 @@ class Correcting(Section):
         ui.liveMeasurements.visible = not problems
         self.table.show(reading.result, ui.indexedBox.checked)
 
+    def tell_what_was_set_aside(self, earlier: Reading, reading: Reading) -> None:
+        places = sorted(earlier.review.corrected.keys() - earlier.review.places_kept_in(reading.review))
+        if places:
+            names = [earlier.result.masks[place].prediction.phase or _("this scan") for place in places]
+            text = _("Your correction of {names} was of the earlier estimate, so these numbers leave it out.")
+            back = _("It counts again if you go back to that frame, model or set of clicks.")
+            sentences = [text.format(names=_(" and ").join(names)), *([back] if reading.set_aside else [])]
+            self.panel.report(status=" ".join(sentences))
+
     def close(self) -> None:
         self.window.hide()
         self.window.deleteLater()

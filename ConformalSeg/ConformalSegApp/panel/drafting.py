@@ -51,6 +51,8 @@ class Drafting(Section):
             self._points.SetDisplayVisibility(True)
 
     def show(self, reading: Reading | None) -> None:
+        if reading and reading.is_being_edited:
+            clicks.stop_placing(self._points)  # or a click that was meant as a stroke would draft again
         for kind, button in self._buttons.items():
             button.checked = clicks.placing(self._points) == kind
         self.ui.undoClickButton.enabled = bool(clicks.placed(self._points))

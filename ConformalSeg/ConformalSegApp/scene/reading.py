@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Container
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,15 @@ from ConformalSegLib.reviewing.review import Review
 SCAN_CHANGED = "The scan has changed since it was measured. Click Apply to measure it again."
 
 
+@dataclass(frozen=True, eq=False)
+class Correction:
+    """The reader's classes for one volume, with the estimate that they corrected."""
+
+    place: int
+    estimate: np.ndarray
+    classes: np.ndarray
+
+
 class Reading:
     """`result` is the library's Result. `update` and `amend` change it, and the nodes, without new inference."""
 
@@ -38,6 +47,7 @@ class Reading:
         result = controls.bounds(stored.model, stored.prediction)
         self.review = _fitted(review, result)
         self.result = reviewed(result, self.review)
+        self.set_aside: list[Correction] = []  # of this scan's earlier estimates, in case one of those comes back
         self.on_change: Callable[[], None] = lambda: None
         self._timer = single_shot(self.settle)
         self._sources = Sources(nodes, stored, self._settle_soon, self._go_to)
@@ -203,6 +213,7 @@ class Reading:
         """Go back to the model's masks. What was drawn stays in the scene, hidden."""
         self.settle()
         self._hand_over_corrections()
+        self.set_aside = []
         self.amend(lambda review: replace(review.confirming(False).unsigned(), corrected={}))
         self.show()
 

@@ -13,7 +13,7 @@ import vtk
 from ConformalSegApp.runtime.timers import single_shot
 from ConformalSegApp.scene import layers, views
 from ConformalSegApp.scene.controls import CONTROLS, Controls
-from ConformalSegApp.scene.reading import Reading
+from ConformalSegApp.scene.reading import Correction, Reading
 from ConformalSegApp.scene.scans import OUTPUT
 from ConformalSegApp.scene.storage import Stored
 from ConformalSegLib.errors import InputError
@@ -55,14 +55,18 @@ class Readings:
         about = stored.model.description
         controls = Controls(**levels, structure=about.anatomy.main_structure(about.structure_names))
         review = Review()
+        set_aside: list[Correction] = []
         if earlier := self.of(sources[0]):
             earlier.settle()
             if earlier.result.model.structure_names == about.structure_names:
                 controls = replace(earlier.controls, **levels)
-                stored, review = _keeping_confirmation(earlier, stored), _still_fitting(earlier, stored)
+                stored = _keeping_confirmation(earlier, stored)
+                review, set_aside = _still_fitting(earlier, stored)
             self._alive.remove(earlier)
-            theirs = [*earlier.remove(carried_over=review.corrected), *theirs]
-        return self.add(sources, stored, controls, review, theirs)
+            theirs = [*earlier.remove(carried_over=earlier.review.places_kept_in(review)), *theirs]
+        reading = self.add(sources, stored, controls, review, theirs)
+        reading.set_aside = set_aside
+        return reading
 
     def add(
         self, sources: list[Any], stored: Stored, controls: Controls, review: Review, theirs: Sequence[Any] = ()
@@ -199,18 +203,22 @@ def _keeping_confirmation(earlier: Reading, stored: Stored) -> Stored:
     return stored
 
 
-def _still_fitting(earlier: Reading, stored: Stored) -> Review:
-    """The earlier review, unsigned, with the corrections of those volumes whose estimate is the same as before."""
-    before, now = earlier.stored.prediction.volumes, stored.prediction.volumes
-    same = {
-        place
-        for place, (old, new) in enumerate(zip(before, now, strict=False))
-        if earlier.is_current() and np.array_equal(old.classes, new.classes)
-    }
+def _still_fitting(earlier: Reading, stored: Stored) -> tuple[Review, list[Correction]]:
+    """The earlier review, unsigned, with the corrections that are of the new estimates; and the other corrections."""
+    before, now = ([volume.classes for volume in each.prediction.volumes] for each in (earlier.stored, stored))
     review = earlier.review.unsigned()
-    if len(same) < len(now):
+    if not earlier.is_current():
+        return replace(review.confirming(False), corrected={}), []
+    if len(before) != len(now) or not all(map(np.array_equal, before, now)):
         review = review.confirming(False)
-    return replace(review, corrected={place: review.corrected[place] for place in same & review.corrected.keys()})
+    corrected, set_aside = {}, []
+    current = [Correction(place, before[place], classes) for place, classes in review.corrected.items()]
+    for each in (*earlier.set_aside, *current):
+        if each.place < len(now) and np.array_equal(each.estimate, now[each.place]):
+            corrected[each.place] = each.classes
+        else:
+            set_aside.append(each)
+    return replace(review, corrected=corrected), set_aside
 
 
 @functools.cache

@@ -8,7 +8,7 @@ import pytest
 import qt
 import slicer
 from clicking import clicked_phantom
-from probes import answer_dialogs, lines, redrawn, save_and_reopen, segment
+from probes import answer_dialogs, lines, paint, redrawn, save_and_reopen, segment
 from runtime import spin
 
 from ConformalSegLib import read_cases
@@ -88,6 +88,27 @@ def test_each_click_drafts_again_and_the_result_is_marked_as_a_draft(widget, ui,
 
     view.click(point, "Right")
     assert not ui.leaveOutButton.checked
+
+
+def test_correcting_ends_the_clicking_and_undo_brings_a_correction_back(widget, ui, view):
+    _, fluid, point = open_phantom(ui, 300)
+    ui.fluidButton.click()
+    click(view, point)
+    ui.editButton.click()
+    paint("amniotic_fluid", np.indices(fluid.shape)[1] > np.argwhere(fluid)[:, 1].mean(), erase=True)
+    corrected, reading = lines(widget), widget.panel.reading
+    click(view, point + 10)
+    assert widget.panel.reading is reading
+    ui.doneButton.click()
+
+    ui.leaveOutButton.click()
+    k, j, i = np.argwhere(reading.result.final_classes[0])[0]
+    click(view, TO_RAS * (reading.stored.grid.affine @ (i, j, k, 1))[:3])
+    assert "these numbers leave it out" in ui.statusLabel.text
+    assert lines(widget) != corrected
+    ui.undoClickButton.click()
+    spin()
+    assert lines(widget) == corrected
 
 
 def test_clicks_stay_with_their_scan_and_in_a_saved_scene(widget, ui, view, tmp_path):

@@ -254,6 +254,13 @@ def test_apply_keeps_corrections_and_nothing_that_was_drawn_is_ever_lost(widget,
     np.testing.assert_array_equal(
         slicer.util.arrayFromSegmentBinaryLabelmap(kept, "LV", reading.source), corrected[1] == LV
     )
+    assert "Your correction of ES was of the earlier estimate" in ui.statusLabel.text
+
+    ui.secondFrameBox.value = 0
+    ui.showSecondButton.click()
+    reading = widget.panel.reading
+    np.testing.assert_array_equal(reading.result.final_classes, corrected)
+    assert not ui.statusLabel.text
 
     mouse_click(ui.discardButton)
     assert reading.result.review is None
