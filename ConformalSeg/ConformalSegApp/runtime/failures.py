@@ -17,7 +17,7 @@ def of_pip(log: str, exit_code: int) -> str:
     """The message for an installation that failed, from the file that `pip --log` wrote."""
     log = re.sub(r"^\d{4}-\S+ +", "", log, flags=re.MULTILINE)  # each line starts with the time
     if cause := _first(_DISK_FULL, log):
-        remedy = _("The disk is full. Free some space, for temporary files too, and click Apply.")
+        remedy = _("The disk is full. Free some space, for temporary files too, and try again.")
     elif cause := _first(_NOT_FETCHED, log) or _first(_CUT_SHORT, log):
         remedy = _(
             "The download did not get through. Check the internet connection. On a hospital's network, a proxy or a "
@@ -44,13 +44,13 @@ def of_worker(log: str, exit_code: int, was_ready: bool) -> str:
     if was_ready and not cause:
         # A system that runs out of memory kills a process without a word.
         return _(
-            "The segmentation process ended unexpectedly, perhaps out of memory. "
-            "Close other programs before you click Apply again."
+            "The background process ended unexpectedly, perhaps out of memory. "
+            "Close other programs before you try again."
         )
     if was_ready:
-        text = _("The segmentation process crashed with exit code {code}: {cause}")
+        text = _("The background process crashed with exit code {code}: {cause}")
     else:
-        text = _("The segmentation process could not start, and ended with exit code {code}: {cause}")
+        text = _("The background process could not start, and ended with exit code {code}: {cause}")
     return text.format(code=exit_code, cause=_shortened(cause or _last_line(log)) or _("it gave no reason."))
 
 

@@ -179,7 +179,7 @@ class Worker:
 
     def _cause_of_death(self) -> str:
         if self._process is None:
-            return _("The segmentation process stopped answering, and was ended. The next Apply starts a new one.")
+            return _("The background process stopped answering, and was ended. Try again.")
         if not self._launched:
             text = _("Slicer's Python, {program}, could not be started: {cause}")
             return text.format(program=self._process.program(), cause=self._process.errorString())

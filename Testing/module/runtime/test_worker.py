@@ -141,7 +141,9 @@ def test_the_launchers_remark_on_a_killed_interpreter_is_not_taken_for_the_cause
     from ConformalSegApp.runtime.failures import of_worker
 
     log = "error: [/opt/Slicer/bin/python-real] exit abnormally - Report the problem.\n"
-    assert "perhaps out of memory" in of_worker(log, 1, was_ready=True)
+    text = of_worker(log, 1, was_ready=True)
+    assert "perhaps out of memory" in text
+    assert "segmentation" not in text and "Apply" not in text, "the worker that trains says the same"
 
 
 def test_a_python_that_cannot_be_run_is_named(ui, apply, volume, worker, tmp_path, monkeypatch):
