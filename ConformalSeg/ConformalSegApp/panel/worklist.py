@@ -12,6 +12,7 @@ from slicer.i18n import tr as _
 from ConformalSegApp.panel import dialogs
 from ConformalSegApp.panel.section import Section, offer, silently
 from ConformalSegApp.runtime import settings
+from ConformalSegApp.scene.open_studies import open_studies, open_study_of
 from ConformalSegApp.scene.reading import Reading
 from ConformalSegApp.scene.worklist import SceneWorklist
 from ConformalSegLib.cohort.studies import PENDING, Study
@@ -51,6 +52,9 @@ class WorklistSection(Section):
                 raise
             finally:
                 self._list_studies()
+        elif opened := open_study_of(reading.source):
+            text = _("Signed in this scene only. To store it, open the worklist of {study} and approve it there.")
+            self.panel.report(status=text.format(study=opened.title))
 
     def show(self, reading: Reading | None) -> None:
         ui, study = self.ui, self.study
@@ -70,6 +74,7 @@ class WorklistSection(Section):
     def _close_list(self) -> None:
         self._list, self._studies = None, []
         self.ui.worklistPane.hide()
+        self.panel.report(status=_unstored_work())
 
     def _list_studies(self) -> None:
         statuses = [study.status for study in self._studies]
@@ -91,15 +96,24 @@ class WorklistSection(Section):
             self.logic.open_study(self._list, study)
         finally:
             self.panel.refresh()
+        self.panel.report(status=_unstored_work())
 
     def _next(self) -> None:
         assert self._list is not None
         if study := self._list.worklist.next(self._last):
             self._open(study)
         else:
-            self.panel.report(status=_("No other study is waiting. The decisions are in studies.csv."))
+            text = _("No other study is waiting. The decisions are in studies.csv.")
+            self.panel.report(status=f"{text} {_unstored_work()}".strip())
 
     def _decide(self, rejected: bool, reading: Reading) -> None:
         self._last = self.study
         self.panel.signing.sign(reading, rejected)
         self._next()
+
+
+def _unstored_work() -> str:
+    """Empty if there is none."""
+    titles = [each.title for each in open_studies() if not each.is_stored]
+    text = _("Your work on {studies} is in this scene only, until you approve or reject it in its worklist.")
+    return text.format(studies=", ".join(titles)) if titles else ""

@@ -57,6 +57,18 @@ def result_on(reading: Reading, scans: Sequence[Scan]) -> Result:
     return reviewed(reading.controls.bounds(stored.model, prediction), review)
 
 
+def is_measured(reading: Reading, place: int, scan: Scan) -> bool:
+    """Whether a volume from a file has the very voxels that were measured at this place of the result."""
+    stored = reading.stored
+    measured = moved(stored.scans[place].voxels.astype(np.float32), stored.grid, scan.grid)
+    return np.array_equal(measured, scan.voxels.astype(np.float32))
+
+
+def with_facts_of(reading: Reading, scan: Scan) -> Scan:
+    """With what the reader may have typed of the patient."""
+    return replace(scan, **{name: getattr(reading.stored.scans[0], name) for name in TYPED_FACTS})
+
+
 def _dicom_scans(reading: Reading, source: str | os.PathLike[str] | None) -> list[Scan]:
     """Only files with the very voxels that were measured are referred to, so no other patient can get the result."""
     reading.require_current()
@@ -64,16 +76,12 @@ def _dicom_scans(reading: Reading, source: str | os.PathLike[str] | None) -> lis
     if not readers:
         raise InputError(_("Give the DICOM folder that this scan came from."))
     scans = []
-    for measured, frames in zip(stored.scans, itertools.tee(_frames(readers), len(stored.scans)), strict=True):
-        same = (
-            each
-            for each in frames
-            if np.array_equal(moved(measured.voxels.astype(np.float32), stored.grid, each.grid), each.voxels)
-        )
+    for place, frames in enumerate(itertools.tee(_frames(readers), len(stored.scans))):
+        same = (each for each in frames if is_measured(reading, place, each))
         if (scan := next(same, None)) is None:
             text = _("{source} does not hold this scan. Choose the DICOM folder that it came from.")
             raise InputError(text.format(source=source or _("Its DICOM study")))
-        scans.append(replace(scan, **{name: getattr(measured, name) for name in TYPED_FACTS}))
+        scans.append(with_facts_of(reading, scan))
     return scans
 
 

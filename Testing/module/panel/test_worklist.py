@@ -9,7 +9,7 @@ import pytest
 import slicer
 from hearts import LV, beating_heart, heart_cases
 from makers import nifti, reoriented
-from probes import answer_dialogs, mouse_click, redrawn
+from probes import answer_dialogs, mouse_click, redrawn, save_and_reopen
 from runtime import spin
 
 from ConformalSegLib import batch, read_cases
@@ -114,3 +114,48 @@ def test_a_study_whose_scan_is_gone_is_named_and_passed(widget, ui, results):
     assert ui.studyBox.currentText == "9001: pending"
     mouse_click(ui.nextStudyButton)
     assert not ui.errorLabel.text
+
+
+def test_unsigned_work_is_named_and_found_again_after_the_list_and_the_scene_were_closed(widget, ui, results, tmp_path):
+    open_worklist(ui, results)
+    ui.studyBox.currentIndex = row = ui.studyBox.findText("cine: pending")
+    _classes, percent = switch_off_the_base(widget)
+    mouse_click(ui.nextStudyButton)
+    assert "Your work on cine is in this scene only" in ui.statusLabel.text
+    ui.studyBox.currentIndex = row
+    mouse_click(ui.closeWorklistButton)
+    assert "Your work on cine is in this scene only" in ui.statusLabel.text
+    mouse_click(ui.signButton)
+    assert "Signed in this scene only" in ui.statusLabel.text
+
+    save_and_reopen(tmp_path / "scene.mrb")
+    open_worklist(ui, results)
+    ui.studyBox.currentIndex = row
+    mouse_click(ui.approveButton)
+    assert float(decisions(results)["cine"]["LV_EF"]) == pytest.approx(percent, abs=0.01)
+    assert not ui.statusLabel.text
+    assert not slicer.util.getNodes("cine*")
+
+
+def test_a_typed_weight_survives_next_and_comes_back_with_the_decision(widget, ui, results):
+    open_worklist(ui, results)
+    ui.heightBox.value, ui.weightBox.value = 180, 80
+    for button in (ui.nextStudyButton, ui.approveButton):
+        mouse_click(button)
+        assert ui.weightBox.value == 0
+        ui.studyBox.currentIndex = 0
+        assert (ui.heightBox.value, ui.weightBox.value) == (180, 80)
+
+
+def test_a_result_of_other_scans_cannot_be_a_studys_decision(widget, ui, results, heart_name):
+    from ConformalSegApp.runtime.worker import worker
+
+    open_worklist(ui, results)
+    ui.studyBox.currentIndex = ui.studyBox.findText("9001: pending")
+    volume = widget.panel.reading.source
+    others = widget.logic.load(next(results.parent.glob("*9003*ES.nii*")))
+    widget.logic.run(volume, heart_name, es_volume=others)
+    worker().stop()
+    mouse_click(ui.approveButton)
+    assert "not of the scans of 9001" in ui.errorLabel.text
+    assert decisions(results)["9001"]["status"] == "pending"
