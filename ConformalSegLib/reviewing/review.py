@@ -68,6 +68,10 @@ class Review:
         both = self.corrected.keys() & later.corrected.keys()
         return {place for place in both if np.array_equal(self.corrected[place], later.corrected[place])}
 
+    def places_lost_in(self, later: Review) -> list[int]:
+        """Of the other volumes that this review has corrected."""
+        return sorted(self.corrected.keys() - self.places_kept_in(later))
+
     def with_correction(self, volume: int, classes: np.ndarray) -> Review:
         """With the reader's own classes for one volume: 0 for background, and n for the n-th structure.
 

@@ -63,8 +63,7 @@ class Correcting(Section):
         self.table.show(reading.result, ui.indexedBox.checked)
 
     def tell_what_was_set_aside(self, earlier: Reading, reading: Reading) -> None:
-        places = sorted(earlier.review.corrected.keys() - earlier.review.places_kept_in(reading.review))
-        if places:
+        if places := earlier.review.places_lost_in(reading.review):
             names = [earlier.result.masks[place].prediction.phase or _("this scan") for place in places]
             text = _("Your correction of {names} was of the earlier estimate, so these numbers leave it out.")
             back = _("It counts again if you go back to that frame, model or set of clicks.")

@@ -34,11 +34,16 @@ class Section:
         self.on(button, "clicked()", action)
 
     def with_reading(self, action: Callable[[Reading], object]) -> Callable[[], None]:
-        """An action on the chosen scan's result, if it has one, once all that was typed has taken effect."""
+        """An action on the chosen scan's result, if it has one, once all that was typed has taken effect.
+
+        If that sets a correction aside, the action is dropped: the reader must not sign or save without it unawares.
+        """
 
         def act() -> None:
+            earlier = self.panel.reading
             self.panel.frames.measure_typed()
-            if reading := self.panel.reading:
+            reading = self.panel.reading
+            if earlier and reading and (reading is earlier or not earlier.review.places_lost_in(reading.review)):
                 action(reading)
 
         return act

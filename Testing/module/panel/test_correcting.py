@@ -245,9 +245,10 @@ def test_apply_keeps_corrections_and_nothing_that_was_drawn_is_ever_lost(widget,
         paint("LV", wall_of_middle_slice(cine_reading, place))
     mouse_click(ui.doneButton)
     corrected = cine_reading.result.final_classes
-    ui.secondFrameBox.value = 4
-    ui.showSecondButton.click()
+    ui.secondFrameBox.value, ui.readerEdit.text = 4, "A. Reader"
+    ui.signButton.click()
     reading = widget.panel.reading
+    assert not reading.review.is_signed, "the reader has not seen that a correction is left out"
     assert list(reading.review.corrected) == [0]
     np.testing.assert_array_equal(reading.result.final_classes[0], corrected[0])
     kept = slicer.util.getNode("cine corrections ES (edited*")
