@@ -63,11 +63,23 @@ class Review:
     def is_empty(self) -> bool:
         return not (self.corrected or self.extent_confirmed or self.question or self.comment or self.is_signed)
 
+    def places_kept_in(self, later: Review) -> set[int]:
+        """Of the volumes whose correction is the same in a later review."""
+        both = self.corrected.keys() & later.corrected.keys()
+        return {place for place in both if np.array_equal(self.corrected[place], later.corrected[place])}
+
+    def places_lost_in(self, later: Review) -> list[int]:
+        """Of the other volumes that this review has corrected."""
+        return sorted(self.corrected.keys() - self.places_kept_in(later))
+
     def with_correction(self, volume: int, classes: np.ndarray) -> Review:
-        """With the reader's own classes for one volume: 0 for background, and n for the n-th structure."""
+        """With the reader's own classes for one volume: 0 for background, and n for the n-th structure.
+
+        The extent must then be confirmed again.
+        """
         if volume in self.corrected and np.array_equal(classes, self.corrected[volume]):
             return self
-        return self._edited(corrected={**self.corrected, volume: classes.astype(np.uint8)})
+        return self._edited(corrected={**self.corrected, volume: classes.astype(np.uint8)}, extent_confirmed=False)
 
     def with_slice(self, result: Result, volume: int, chamber: str, index: int, on: bool) -> Review:
         """With a chamber put into one slice, or taken out of it. The extent must then be confirmed again.
@@ -93,7 +105,7 @@ class Review:
             extent.draw(classes, chosen, index, prediction)
         else:
             extent.erase(classes, chosen, frozenset({index}), axis)
-        return self.with_correction(volume, classes).confirming(False)
+        return self.with_correction(volume, classes)
 
     def confirming(self, confirmed: bool = True) -> Review:
         return self if confirmed == self.extent_confirmed else self._edited(extent_confirmed=confirmed)
@@ -174,6 +186,11 @@ class Reviewed:
     @property
     def has_intervals(self) -> bool:
         return any(measurement.lower is not None for measurement in self.measurements.values())
+
+    @property
+    def lacks_intervals(self) -> bool:
+        """Whether the final numbers are the reader's own, which no bound reaches."""
+        return self.changed and not self.has_intervals
 
     @property
     def has_own_numbers(self) -> bool:

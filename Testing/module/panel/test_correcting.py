@@ -201,6 +201,9 @@ def test_painting_a_bound_does_not_count(ui, cine_reading):
 
 
 def test_outlines_that_overlap_give_no_numbers(widget, ui, cine_reading, tmp_path):
+    cine_reading.save(tmp_path / "earlier")
+    _timer = answer_dialogs(tmp_path / "earlier")
+    ui.compareFolderButton.click()
     mouse_click(ui.editButton)
     parameters = editor().logic.GetSegmentEditorNode()
     parameters.SetOverwriteMode(parameters.OverwriteNone)
@@ -209,11 +212,13 @@ def test_outlines_that_overlap_give_no_numbers(widget, ui, cine_reading, tmp_pat
     parameters.SetOverwriteMode(parameters.OverwriteAllSegments)
     assert "overlaps" in ui.editProblemLabel.text
     assert not cells(widget.panel.view.table)
+    assert not ui.comparisonLabel.text
     with pytest.raises(InputError, match="overlaps"):
         cine_reading.save(tmp_path)
     paint("MYO", stroke, erase=True)
     assert cine_reading.result.review.redrawn
     assert cells(widget.panel.view.table)
+    assert "LV EF" in ui.comparisonLabel.text
 
 
 def test_any_change_takes_the_signature_away(widget, ui, cine_reading):
@@ -240,15 +245,23 @@ def test_apply_keeps_corrections_and_nothing_that_was_drawn_is_ever_lost(widget,
         paint("LV", wall_of_middle_slice(cine_reading, place))
     mouse_click(ui.doneButton)
     corrected = cine_reading.result.final_classes
-    ui.secondFrameBox.value = 4
-    ui.showSecondButton.click()
+    ui.secondFrameBox.value, ui.readerEdit.text = 4, "A. Reader"
+    ui.signButton.click()
     reading = widget.panel.reading
+    assert not reading.review.is_signed, "the reader has not seen that a correction is left out"
     assert list(reading.review.corrected) == [0]
     np.testing.assert_array_equal(reading.result.final_classes[0], corrected[0])
     kept = slicer.util.getNode("cine corrections ES (edited*")
     np.testing.assert_array_equal(
         slicer.util.arrayFromSegmentBinaryLabelmap(kept, "LV", reading.source), corrected[1] == LV
     )
+    assert "Your correction of ES was of the earlier estimate" in ui.statusLabel.text
+
+    ui.secondFrameBox.value = 0
+    ui.showSecondButton.click()
+    reading = widget.panel.reading
+    np.testing.assert_array_equal(reading.result.final_classes, corrected)
+    assert not ui.statusLabel.text
 
     mouse_click(ui.discardButton)
     assert reading.result.review is None
@@ -267,3 +280,48 @@ def test_the_report_names_the_patient_only_when_asked(widget, ui, apply, phantom
         mouse_click(ui.saveButton)
         for page in (tmp_path / f"{asked}.html", out / "report.html"):
             assert ("Doe-Smith" in page.read_text("utf-8")) == asked
+
+
+def test_a_slice_that_is_erased_after_confirming_has_to_be_confirmed_again(widget, ui, cine_reading):
+    mouse_click(ui.confirmButton)
+    mouse_click(ui.editButton)
+    stroke = np.zeros(cine_reading.stored.grid.shape, bool)
+    stroke[end_slice(cine_reading, 0, structure=1)] = True
+    paint("RV", stroke, erase=True)
+    mouse_click(ui.doneButton)
+    assert "They have no interval" in ui.whoseLabel.text
+    mouse_click(ui.confirmButton)
+    assert "slices that the reader confirmed" in ui.whoseLabel.text
+
+
+def test_no_promise_stands_under_the_readers_own_values_or_a_rejected_studys(widget, ui, cine_reading):
+    promise = ui.basisLabel.text
+    mouse_click(widget.panel.slices.switches[0, end_slice(cine_reading, 0), "LV"])
+    assert ui.basisLabel.text == "Your values have no guarantee."
+    mouse_click(ui.confirmButton)
+    assert ui.basisLabel.text == promise
+    cine_reading.sign("A. Reader", rejected=True)
+    assert ui.verdictLabel.visible
+    assert "Do not use these numbers" in ui.verdictLabel.text
+
+
+def test_the_comment_on_view_is_the_one_that_is_signed(widget, ui, apply, volume, reading):
+    from ConformalSegApp.scene.readings import readings
+
+    reading.sign("A. Reader", "From the console")
+    assert ui.commentEdit.text == "From the console"
+    type_into(ui.commentEdit, "Typed in the panel")
+    assert reading.review.comment == "Typed in the panel"
+    readings().remove(volume)
+    assert apply(volume).review.comment == ui.commentEdit.text
+
+
+def test_a_run_that_fails_leaves_the_readers_work_as_it_was(widget, ui, apply, cine_reading):
+    mouse_click(widget.panel.slices.switches[0, end_slice(cine_reading, 0), "LV"])
+    cine_reading.sign("A. Reader")
+    before = cells(widget.panel.view.table)
+    apply(cine_reading.source, "phantom")
+    assert "measures single volumes" in ui.errorLabel.text
+    assert ui.errorLabel.text.endswith("This is the earlier result.")
+    assert cells(widget.panel.view.table) == before
+    assert "signed by A. Reader" in ui.whoseLabel.text
