@@ -19,6 +19,7 @@ from ConformalSegLib.calibrating.entries import Entry, calibration_from
 from ConformalSegLib.calibrating.label_checks import require_fitting_label
 from ConformalSegLib.conformal.allowance import Allowance
 from ConformalSegLib.conformal.applicability import Domain
+from ConformalSegLib.conformal.calibration import Calibration
 from ConformalSegLib.conformal.methods import BASIC_METHODS, Methods
 from ConformalSegLib.conformal.outliers import standing_out
 from ConformalSegLib.conformal.records import CORRECTED
@@ -152,10 +153,17 @@ def check_target(model: Model, out: Path) -> bool:
 
 
 def write_calibrated(
-    model: Model, entries: Sequence[Entry], out: Path, methods: Methods, allowance: Allowance | None = None
+    model: Model,
+    entries: Sequence[Entry],
+    out: Path,
+    methods: Methods,
+    allowance: Allowance | None = None,
+    *,
+    pooled: bool = False,
 ) -> Model:
-    """Without an `allowance` of its own, a copy of a model that has one is the site's own calibration."""
+    """Without an `allowance` of its own, it keeps the model's. `pooled` says that the patients are of several sites."""
     inherited = model.calibration.allowance if model.calibration else None
+    is_sites_own = allowance is None and _is_sites_own(model.calibration, entries, pooled)
     _name_odd_scans(entries)
     about = model.description
     _check_overlap(np.sum([entry.confusion for entry in entries], 0), about)
@@ -165,7 +173,7 @@ def write_calibrated(
         calibration = replace(
             calibration_from(entries, about, methods),
             allowance=allowance or inherited,
-            is_sites_own=allowance is None and inherited is not None,
+            is_sites_own=is_sites_own,
         )
         keep_calibration(folder)
         write_json(folder / DESCRIPTION, description_json(about), indent=None)
@@ -185,6 +193,20 @@ def write_calibrated(
                 shutil.copyfile(model.folder / WEIGHTS, folder / WEIGHTS)
             write(folder, replace(about, name=out.resolve().name))
     return Model.load(out, model.device)
+
+
+def _is_sites_own(before: Calibration | None, entries: Sequence[Entry], pooled: bool) -> bool:
+    """Whether these patients replace a model's allowance. Only those of one hospital, and new to it, speak for that."""
+    if not (before and before.allowance):
+        return False
+    reused = not before.is_sites_own and any(entry.fingerprint in before.scans for entry in entries)
+    if pooled or reused:
+        log.warning(
+            "%s, so the bounds keep the allowance for other hospitals. For a guarantee at your own, calibrate on "
+            "new patients of that hospital alone.",
+            "These patients are of several sites" if pooled else "The model was already calibrated on some of these",
+        )
+    return not (pooled or reused)
 
 
 def odd_scans(entries: Sequence[Entry]) -> list[str]:

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -51,6 +51,11 @@ class Case:
         return self.columns.get(VISIT, "")
 
 
+def sites_of(cases: Iterable[Case]) -> set[str]:
+    """Those that the column `site` names, in any letter case."""
+    return {site.casefold() for case in cases if (site := case.columns.get(SITE))}
+
+
 @contextmanager
 def naming(case: Case) -> Iterator[None]:
     """A refusal in the block names the case."""
@@ -67,6 +72,7 @@ class CaseList:
     labels: Mapping[str, int] = field(default_factory=dict)  # what the set itself says its label values mean
     split_is_ours: bool = False
     possibly_one_patient: tuple[str, str] | None = None  # two names of a folder that cannot tell
+    is_pooled: bool = False  # known to be of several hospitals, though it does not say whose a case is
 
     def __post_init__(self) -> None:
         if not self.cases:

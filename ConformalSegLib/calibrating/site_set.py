@@ -10,7 +10,7 @@ import numpy as np
 from ConformalSegLib.basics.files import parsing, read_json, require_vacant, sha256_of, write_json
 from ConformalSegLib.basics.progress import Progress, unwatched
 from ConformalSegLib.calibrating.calibrate import require_unseen, scored, with_anatomy, write_calibrated
-from ConformalSegLib.calibrating.cases import Case
+from ConformalSegLib.calibrating.cases import Case, sites_of
 from ConformalSegLib.calibrating.entries import Entry
 from ConformalSegLib.calibrating.label_checks import require_distinct_phases, require_fitting_label, require_sound_label
 from ConformalSegLib.calibrating.labelled_set import LabelledSet
@@ -160,9 +160,10 @@ class SiteSet:
         methods, note = usable_methods(model.require_calibration().methods, entries)
         if note:
             log.warning(note)
-        return write_calibrated(
-            with_anatomy(model, None, (entry.record.phase for entry in entries)), entries, out, methods
-        )
+        kept = self._kept()
+        sites = sites_of(kept[entry.fingerprint] for entry in entries if entry.fingerprint in kept)
+        model = with_anatomy(model, None, (entry.record.phase for entry in entries))
+        return write_calibrated(model, entries, out, methods, pooled=len(sites) > 1)
 
     def _write(self, entries: list[Entry]) -> None:
         content = {

@@ -10,7 +10,7 @@ from tqdm import tqdm
 
 from ConformalSegLib.calibrating import calibrate as calibrating
 from ConformalSegLib.calibrating import elsewhere
-from ConformalSegLib.calibrating.cases import Case, CaseList
+from ConformalSegLib.calibrating.cases import Case, CaseList, sites_of
 from ConformalSegLib.calibrating.coverage import coverage, coverage_text
 from ConformalSegLib.calibrating.entries import Entry, score_table
 from ConformalSegLib.cli.options import (
@@ -98,11 +98,13 @@ def calibrate(options: Namespace) -> None:
     if others:
         allowance = _allowance(model, entries, methods, others)
         allowance = allowance.completed_by(before.allowance) if before and before.allowance else allowance
-    calibration = calibrating.write_calibrated(model, entries, options.out, methods, allowance).require_calibration()
+    pooled = cases.is_pooled or len(sites_of(chosen)) > 1
+    calibrated = calibrating.write_calibrated(model, entries, options.out, methods, allowance, pooled=pooled)
+    calibration = calibrated.require_calibration()
     print("Calibrated.", *support_lines(calibration.scores), sep="\n")
     if allowance:
         print(f"Its bounds are widened for other hospitals, by {'; '.join(allowance.sources)}.")
-    elif before and calibration.is_sites_own:
+    elif before and calibration.is_sites_own and calibration.origin == INDEPENDENT:
         print(*gain_lines(before, calibration.scores), sep="\n")
     print(f"See {options.out / CARD}")
 

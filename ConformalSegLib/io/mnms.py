@@ -25,7 +25,8 @@ def read_mnms(folder: Path) -> CaseList | None:
             )
     if scans := _files(folder, f"_SA_{HEART.phases[0]}.nii.gz"):
         table = _table_near(folder, "dataset_information.csv")
-        return CaseList(folder, tuple(_second_challenge([scan.parent for scan in scans], table)), MNMS_LABELS)
+        cases = _second_challenge([scan.parent for scan in scans], table)
+        return CaseList(folder, tuple(cases), MNMS_LABELS, is_pooled=True)
     return None
 
 

@@ -10,12 +10,15 @@ from makers import COARSE, STORED, coarse_cases, dicom, figures
 from scipy import ndimage
 from scored import calibrated_on, entries, without
 
-from ConformalSegLib import InputError, Model, read_scan
+from ConformalSegLib import InputError, Model, read_cases, read_scan
 from ConformalSegLib.anatomy.heart import HEART
 from ConformalSegLib.calibrating.coverage import coverage
 from ConformalSegLib.calibrating.elsewhere import measure_allowance, read_allowance
+from ConformalSegLib.calibrating.labelled import read_labelled
+from ConformalSegLib.calibrating.site_set import SiteSet
 from ConformalSegLib.cli import main
 from ConformalSegLib.conformal.allowance import Allowance
+from ConformalSegLib.conformal.calibration import Basis
 from ConformalSegLib.conformal.ranks import UNBOUNDED, exact
 from ConformalSegLib.io.images import read_image, write_image
 from ConformalSegLib.phantom import make_phantom
@@ -213,3 +216,42 @@ def test_a_refusal_says_that_it_is_about_the_other_hospitals_list(travelled, tmp
     message = cli("calibrate", home, "--model", travelled, "--out", tmp_path / "m", "--elsewhere", others)[1]
     assert f"In --elsewhere {others}: Case 777" in message
     assert "--labels does not apply" in message
+
+
+def basis_of(folder):
+    model = Model.load(folder)
+    return model.bounds(model.predict(read_scan(STORED / "0.2.0/scan.nii.gz")), 0.5).basis
+
+
+@pytest.mark.parametrize(
+    ("sites", "basis"), [(("Here", "HERE"), Basis.YOUR_HOSPITAL), (("Here", "There"), Basis.OTHER_HOSPITALS)]
+)
+def test_only_patients_of_one_site_give_a_guarantee_there(travelled, tmp_path, capsys, sites, basis):
+    cases = coarse_cases(tmp_path, range(7600, 7609), site=lambda seed: sites[seed % 2])
+    assert main(list(map(str, ["calibrate", cases, "--model", travelled, "--out", tmp_path / "m"]))) == 0
+    assert ("guaranteed at your hospital" in capsys.readouterr().out) == (basis is Basis.YOUR_HOSPITAL)
+    assert basis_of(tmp_path / "m") is basis
+
+
+def test_a_sites_set_that_names_several_sites_keeps_the_allowance(travelled, tmp_path):
+    model = Model.load(travelled)
+    site, cases = SiteSet(tmp_path / "site", model.description), read_cases(coarse_cases(tmp_path, [7600, 7601]))
+    for case, scan, truth in read_labelled(cases.cases, model.description.structures, {}):
+        site.add(case.patient, case.origin, scan, model.predict(scan), truth)
+    assert basis_of(site.calibrate(model, tmp_path / "own", "independent").folder) is Basis.YOUR_HOSPITAL
+    listed = site.labelled.folder / "cases.csv"
+    rows = zip(listed.read_text("utf-8").splitlines(), ("site", "Here", "There"), strict=True)
+    listed.write_text("\n".join(map(",".join, rows)), "utf-8")
+    assert basis_of(site.calibrate(model, tmp_path / "pooled", "independent").folder) is Basis.OTHER_HOSPITALS
+
+
+def test_calibrating_again_on_the_models_own_patients_keeps_the_allowance(travelled, tmp_path, cli):
+    cases = coarse_cases(tmp_path, [7400, 7401, 7600])
+    assert cli("calibrate", cases, "--model", travelled, "--out", tmp_path / "m", "--joint")[0] == 0
+    assert basis_of(tmp_path / "m") is Basis.OTHER_HOSPITALS
+
+
+def test_corrected_labels_are_not_said_to_guarantee_intervals(travelled, tmp_path, capsys):
+    cases = coarse_cases(tmp_path, range(7600, 7609), origin=lambda seed: "corrected")
+    assert main(list(map(str, ["calibrate", cases, "--model", travelled, "--out", tmp_path / "m", "--corrected"]))) == 0
+    assert "guaranteed" not in capsys.readouterr().out
