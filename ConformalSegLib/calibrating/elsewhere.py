@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 from ConformalSegLib.anatomy.quantity import Quantity
 from ConformalSegLib.basics.files import check_format, parsing, read_json
-from ConformalSegLib.calibrating.cases import SITE, Case, CaseList
+from ConformalSegLib.calibrating.cases import SITE, Case, CaseList, sites_of
 from ConformalSegLib.calibrating.entries import Entry, by_patient
 from ConformalSegLib.conformal.allowance import MEASURED_AT, Allowance, allowance_key, with_finite_floor
 from ConformalSegLib.conformal.methods import Methods
@@ -40,6 +40,14 @@ def require_other_patients(home: Sequence[Entry], others: Sequence[Entry]) -> No
     scans = {entry.fingerprint for entry in home}
     if twice := next((entry for entry in others if entry.fingerprint in scans), None):
         raise InputError(f"A scan of {twice.patient} is among the calibration's too. --elsewhere takes other patients.")
+
+
+def require_other_sites(home: Sequence[Case], others: Sequence[Case]) -> None:
+    if both := sites_of(home) & sites_of(others):
+        raise InputError(
+            f"The site {min(both)!r} is the calibration's too, so its patients say nothing of other hospitals. "
+            "Leave them out, or, if it is another hospital, give it another name."
+        )
 
 
 def source_of(cases: Sequence[Case]) -> str:
@@ -92,6 +100,8 @@ def read_allowance(path: Path, home: ScoreTable) -> Allowance:
     known = {allowance_key(quantity, phases) for phases in situations for quantity in home.quantities(phases)}
     if unknown := [*(allowance.intervals.keys() - known), *(allowance.masks.keys() - set(home.structures))]:
         raise InputError(f"{path} has an allowance for {unknown[0]!r}, which this model does not measure.")
+    if not (allowance.intervals and allowance.sources):
+        raise InputError(f"{path} gives no interval's allowance, or does not say where it was measured.")
     return allowance
 
 

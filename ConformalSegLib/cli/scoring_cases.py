@@ -96,7 +96,7 @@ def calibrate(options: Namespace) -> None:
         model = elsewhere.with_outlier_score_refitted(model, cases, [e for e in others if isinstance(e, CaseList)])
     entries = calibrating.scored(model, _labelled(model, cases, chosen, options.labels))
     if others:
-        allowance = _allowance(model, entries, methods, others)
+        allowance = _allowance(model, chosen, entries, methods, others)
         allowance = allowance.completed_by(before.allowance) if before and before.allowance else allowance
     pooled = cases.is_pooled or len(sites_of(chosen)) > 1
     calibrated = calibrating.write_calibrated(model, entries, options.out, methods, allowance, pooled=pooled)
@@ -118,7 +118,11 @@ def _model_to_calibrate(source: str | Path, device: str) -> Model:
 
 
 def _allowance(
-    model: Model, entries: Sequence[Entry], methods: Methods, others: Sequence[Path | CaseList]
+    model: Model,
+    home_cases: Sequence[Case],
+    entries: Sequence[Entry],
+    methods: Methods,
+    others: Sequence[Path | CaseList],
 ) -> Allowance:
     """For each bound, the largest that any of the sources needs."""
     home, allowances = score_table(entries, model.description, methods), []
@@ -129,6 +133,7 @@ def _allowance(
             try:
                 listed = calibrating.calibration_cases(other, model.description)
                 chosen = calibrating.of_origin(listed, entries[0].origin)
+                elsewhere.require_other_sites(home_cases, chosen)
                 theirs = calibrating.scored(model, _labelled(model, other, chosen, None))
             except InputError as error:
                 numbering = " Here --labels does not apply: number these labels as the model does."

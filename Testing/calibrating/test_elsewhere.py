@@ -95,6 +95,7 @@ def test_a_structure_that_no_label_draws_gets_no_allowance_of_its_own():
         ({"intervals": {"LV_ef": 0.1}}, "'LV_ef', which this model does not measure"),
         ({"intervals": {"LV_EF": -0.1}}, "negative"),
         ({"masks": {"LV": {"0.05": 2}}}, "does not start at leniency 0"),
+        ({"intervals": {}}, "gives no interval's allowance"),
         ({"format": 2}, "newer"),
     ],
 )
@@ -255,3 +256,11 @@ def test_corrected_labels_are_not_said_to_guarantee_intervals(travelled, tmp_pat
     cases = coarse_cases(tmp_path, range(7600, 7609), origin=lambda seed: "corrected")
     assert main(list(map(str, ["calibrate", cases, "--model", travelled, "--out", tmp_path / "m", "--corrected"]))) == 0
     assert "guaranteed" not in capsys.readouterr().out
+
+
+def test_more_patients_of_the_home_site_cannot_stand_for_elsewhere(travelled, tmp_path, cli):
+    (tmp_path / "more").mkdir()
+    home = coarse_cases(tmp_path, [7600], site=lambda seed: "Here")
+    more = coarse_cases(tmp_path / "more", [7601], site=lambda seed: "here")
+    message = cli("calibrate", home, "--model", travelled, "--out", tmp_path / "m", "--elsewhere", more)[1]
+    assert "The site 'here' is the calibration's too" in message
