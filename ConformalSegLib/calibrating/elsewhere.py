@@ -4,6 +4,7 @@ import logging
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,7 @@ from ConformalSegLib.calibrating.entries import Entry, by_patient
 from ConformalSegLib.conformal.allowance import MEASURED_AT, Allowance, allowance_key, with_finite_floor
 from ConformalSegLib.conformal.methods import Methods
 from ConformalSegLib.conformal.outliers import OutlierScore
-from ConformalSegLib.conformal.ranks import UNBOUNDED, high_quantile, patients_needed
+from ConformalSegLib.conformal.ranks import UNBOUNDED, high_quantile, highest_percent, patients_needed
 from ConformalSegLib.conformal.records import Record
 from ConformalSegLib.conformal.score_table import Example, ScoreTable, is_drawn
 from ConformalSegLib.conformal.thresholded import THRESHOLDED
@@ -56,7 +57,7 @@ def source_of(cases: Sequence[Case]) -> str:
 
 
 def measure_allowance(home: ScoreTable, entries: Sequence[Entry], source: str) -> Allowance:
-    """Of every bound that the home calibration gives at 90%, and whose structures enough of these labels draw."""
+    """Of the home calibration's 90% intervals and its masks, for the structures that enough of these labels draw."""
     patients = [tuple(entry.record for entry in patient) for patient in by_patient(entries)]
     intervals, masks = {}, {}
     for phases in (each for each in home.situations if home.gives_intervals(each, MEASURED_AT)):
@@ -69,7 +70,7 @@ def measure_allowance(home: ScoreTable, entries: Sequence[Entry], source: str) -
             if (share := _quantile_of_worst(misses)) is not None:
                 intervals[allowance_key(quantity, phases)] = _rounded_up(share, 4)
     phases_seen = {entry.record.phase for entry in entries}
-    limits = {phase: _mask_limits(home, phase) for phase in phases_seen if home.gives_masks([phase], MEASURED_AT)}
+    limits = {phase: _mask_limits(home, phase) for phase in phases_seen if _masks_level(home, phase)}
     excesses = [
         [_mask_excess(home, record, limits[record.phase]) for record in patient if record.phase in limits]
         for patient in patients
@@ -143,9 +144,15 @@ def _miss(home: ScoreTable, quantity: Quantity, phases: Sequence[str | None], ex
     return miss if np.isfinite(miss) else np.inf
 
 
+def _masks_level(home: ScoreTable, phase: str | None) -> Fraction:
+    """Two-sided masks may end below 90%, and are still given at less. Then their widest ones are measured from."""
+    highest = highest_percent(home.count([phase]), home.methods.mask_method.sides)
+    return min(MEASURED_AT, Fraction(highest, 100))
+
+
 def _mask_limits(home: ScoreTable, phase: str | None) -> np.ndarray:
     """[structure, leniency, side]"""
-    limits = [home.mask_limits(phase, MEASURED_AT, each / 1000) for each in home.leniencies_per_mille]
+    limits = [home.mask_limits(phase, _masks_level(home, phase), each / 1000) for each in home.leniencies_per_mille]
     return with_finite_floor(np.stack(limits, 1))
 
 

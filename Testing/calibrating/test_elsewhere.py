@@ -8,17 +8,19 @@ import numpy as np
 import pytest
 from makers import COARSE, STORED, coarse_cases, dicom, figures
 from scipy import ndimage
-from scored import calibrated_on, entries, without
+from scored import DESCRIPTION, calibrated_on, entries, without
 
 from ConformalSegLib import InputError, Model, read_cases, read_scan
 from ConformalSegLib.anatomy.heart import HEART
 from ConformalSegLib.calibrating.coverage import coverage
 from ConformalSegLib.calibrating.elsewhere import measure_allowance, read_allowance
+from ConformalSegLib.calibrating.entries import score_table
 from ConformalSegLib.calibrating.labelled import read_labelled
 from ConformalSegLib.calibrating.site_set import SiteSet
 from ConformalSegLib.cli import main
 from ConformalSegLib.conformal.allowance import Allowance
 from ConformalSegLib.conformal.calibration import Basis
+from ConformalSegLib.conformal.methods import BASIC_METHODS
 from ConformalSegLib.conformal.ranks import UNBOUNDED, exact
 from ConformalSegLib.io.images import read_image, write_image
 from ConformalSegLib.phantom import make_phantom
@@ -67,6 +69,14 @@ def test_each_end_moves_out_by_the_allowance_times_its_reference():
     for leniency, added in ((0.01, [3.8, 2.8, 3.9]), (0.02, [3.2, 2.5, 3.5]), (0.3, [2.3, 2.5, 3.1])):
         moved = wide.mask_limits("ED", LEVEL, leniency) - home.mask_limits("ED", LEVEL, leniency)
         np.testing.assert_allclose(moved.T, [added, added], 1e-5)
+
+
+def test_masks_that_end_below_90_percent_get_an_allowance_too():
+    random = np.random.default_rng(6)
+    home = score_table(entries(random, 10), DESCRIPTION, BASIC_METHODS)
+    assert not home.gives_masks(["ED"], LEVEL)
+    wide = replace(home, allowance=measure_allowance(home, entries(random, 12, bias=4), "others"))
+    assert (wide.mask_limits("ED", exact(0.8), 0.05) > home.mask_limits("ED", exact(0.8), 0.05) + 1).all()
 
 
 def test_a_mask_threshold_of_minus_infinity_counts_as_zero():
