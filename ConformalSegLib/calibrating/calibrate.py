@@ -63,14 +63,6 @@ def of_origin(listed: Sequence[Case], origin: str) -> list[Case]:
     return chosen
 
 
-def require_whole_labels(cases: Sequence[Case], model: Description) -> None:
-    if partial := next((case for case in cases if not all(case.draws(model.structure_names))), None):
-        raise InputError(
-            f"The label of {partial} draws only {' and '.join(partial.drawn)}, and a calibration needs every "
-            "structure. Such labels serve for `monitor`, `evaluate` and `calibrate --elsewhere`."
-        )
-
-
 def scored(model: Model, labelled: Iterable[tuple[Case, Scan, np.ndarray]]) -> list[Entry]:
     return [entry_of(*each, model.description) for each in predicted(model, labelled)]
 

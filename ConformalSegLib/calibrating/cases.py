@@ -51,6 +51,15 @@ class Case:
         return self.columns.get(VISIT, "")
 
 
+def require_whole_labels(cases: Iterable[Case], structures: Sequence[str]) -> None:
+    """What is not drawn would be learnt, or scored, as background."""
+    if partial := next((case for case in cases if not all(case.draws(structures))), None):
+        raise InputError(
+            f"The label of {partial} draws only {' and '.join(partial.drawn)}, and training and calibrating need every "
+            "structure. Such labels serve for `monitor`, `evaluate` and `calibrate --elsewhere`."
+        )
+
+
 def sites_of(cases: Iterable[Case]) -> set[str]:
     """Those that the column `site` names, in any letter case."""
     return {site.casefold() for case in cases if (site := case.columns.get(SITE))}

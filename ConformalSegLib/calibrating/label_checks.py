@@ -83,6 +83,8 @@ def require_fitting_label(
         if size and not is_drawn:
             raise InputError(f"The label holds {name}, which the column 'labelled' leaves out. Correct one of the two.")
     _require_own_phase(counts, prediction.phase, model)
+    if not drawn:
+        _require_every_structure(counts, model)
     if origin != CORRECTED and (copied := copied_structures(truth, prediction, model)):
         raise InputError(
             f"The label's {' and '.join(copied)} is the model's own estimate, or was edited from it, so it would make "
@@ -147,6 +149,16 @@ def require_same_numbering(counts: np.ndarray, model: Description) -> None:
                 f"Its labels barely overlap the model's. What they call {names[own - 1]} is mostly {names[other - 1]} "
                 f"to the model. {_numbering_remedy(names)}{tools if model.external_kind else ''}"
             )
+
+
+def _require_every_structure(counts: np.ndarray, model: Description) -> None:
+    """One that every training scan had, and that the model finds here, was left undrawn."""
+    lacking = (model.domain.smallest_ml > 0) & (counts.sum(1)[1:] == 0) & (counts.sum(0)[1:] > 0)
+    if names := list(itertools.compress(model.structure_names, lacking)):
+        raise InputError(
+            f"The label has no {' and no '.join(names)}, which would count as 0 mL. Draw it, or say in the case list's "
+            "column 'labelled' which structures were drawn. If the patient truly has none, name it there too."
+        )
 
 
 def _require_own_phase(counts: np.ndarray, phase: str | None, model: Description) -> None:

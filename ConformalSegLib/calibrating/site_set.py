@@ -10,7 +10,7 @@ import numpy as np
 from ConformalSegLib.basics.files import parsing, read_json, require_vacant, sha256_of, write_json
 from ConformalSegLib.basics.progress import Progress, unwatched
 from ConformalSegLib.calibrating.calibrate import require_unseen, scored, with_anatomy, write_calibrated
-from ConformalSegLib.calibrating.cases import Case, sites_of
+from ConformalSegLib.calibrating.cases import Case, require_whole_labels, sites_of
 from ConformalSegLib.calibrating.entries import Entry
 from ConformalSegLib.calibrating.label_checks import require_distinct_phases, require_fitting_label, require_sound_label
 from ConformalSegLib.calibrating.labelled_set import LabelledSet
@@ -128,6 +128,7 @@ class SiteSet:
         entries, refusals = self.entries(), []
         for done, case in enumerate(cases, 1):
             try:
+                require_whole_labels([case], self.model.structure_names)
                 (entry,) = scored(model, read_labelled([case], self.model.structures, {}))
             except InputError as error:
                 refusals.append(str(error))

@@ -10,7 +10,7 @@ from tqdm import tqdm
 
 from ConformalSegLib.calibrating import calibrate as calibrating
 from ConformalSegLib.calibrating import elsewhere
-from ConformalSegLib.calibrating.cases import Case, CaseList, sites_of
+from ConformalSegLib.calibrating.cases import Case, CaseList, require_whole_labels, sites_of
 from ConformalSegLib.calibrating.coverage import coverage, coverage_text
 from ConformalSegLib.calibrating.entries import Entry, score_table
 from ConformalSegLib.cli.options import (
@@ -88,7 +88,7 @@ def calibrate(options: Namespace) -> None:
     methods = calibrating.methods_for(model.description, options.scale, options.masks, options.joint)
     chosen = calibrating.of_origin(calibrating.calibration_cases(cases, model.description), _origin(options))
     model = calibrating.with_anatomy(model, options.anatomy, (case.phase for case in chosen))
-    calibrating.require_whole_labels(chosen, model.description)
+    require_whole_labels(chosen, model.description.structure_names)
     before, allowance = model.calibration, None
     others = [path if path.suffix.lower() == ".json" else read_cases(path) for path in options.elsewhere]
     if others:

@@ -12,7 +12,7 @@ from tqdm import tqdm
 from ConformalSegLib.anatomy.structures import Structure, structures_from
 from ConformalSegLib.basics.files import check_format, new_folder, parsing, read_json, write_json
 from ConformalSegLib.basics.progress import Progress, reporting, unwatched
-from ConformalSegLib.calibrating.cases import CaseList
+from ConformalSegLib.calibrating.cases import CaseList, require_whole_labels
 from ConformalSegLib.errors import InputError
 from ConformalSegLib.scan import Grid, Scan
 from ConformalSegLib.training.recipes import preset_named
@@ -79,6 +79,7 @@ def prepare(
     labels = labels or cases.labels
     declared = preset_named(preset).labels if preset else labels
     structures = structures or structures_from(declared or labels_in([case.label for case in chosen if case.label]))
+    require_whole_labels(chosen, [structure.name for structure in structures])
     with new_folder(out) as folder:
         index: list[CachedCase] = []
         present = np.zeros(len(structures) + 1, int)

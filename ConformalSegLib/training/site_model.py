@@ -8,7 +8,7 @@ import numpy as np
 
 from ConformalSegLib.basics.progress import Progress, part, reporting, unwatched
 from ConformalSegLib.calibrating.calibrate import methods_for, require_unseen, scored, write_calibrated
-from ConformalSegLib.calibrating.cases import Case
+from ConformalSegLib.calibrating.cases import Case, require_whole_labels
 from ConformalSegLib.calibrating.labelled import read_labelled
 from ConformalSegLib.errors import InputError
 from ConformalSegLib.model import Model
@@ -34,6 +34,7 @@ def make_model(job: Job, device: str = "auto", progress: Progress = unwatched) -
             "Add the case again, or discard this training."
         )
     # A scan that cannot calibrate is found now, and not after an hour.
+    require_whole_labels(held_back, base.description.structure_names)
     for _, scan, _ in _read(job, held_back, part(progress, 0, PREPARED / 2)):
         require_unseen(scan, base.description)
     cache = _training_cases(job, part(progress, PREPARED / 2, PREPARED))

@@ -204,7 +204,7 @@ def test_the_home_patients_cannot_stand_for_elsewhere(travelled, tmp_path, cli):
     )
 
 
-def test_labels_that_lack_structures_are_evaluated_but_do_not_calibrate(heart_model, tmp_path, cli):
+def test_labels_that_lack_structures_must_say_so_and_neither_train_nor_calibrate(heart_model, tmp_path, cli):
     from hearts import LV, heart_cases
 
     cases = heart_cases(tmp_path, range(100, 103), labelled=lambda seed: "lv")
@@ -216,6 +216,9 @@ def test_labels_that_lack_structures_are_evaluated_but_do_not_calibrate(heart_mo
     metrics = json.loads((tmp_path / "out/metrics.json").read_text())
     assert metrics["mean_dice"] > 0.85
     assert {row["statement"].split()[0] for row in metrics["own_calibration"]} == {"LV"}
+    assert "draws only lv" in cli("train", cases, "--from", heart_model.folder, "--out", tmp_path / "m")[1]
+    cases.write_text(cases.read_text().replace(",labelled", "").replace(",lv", ""))
+    assert "Case 100 ED: The label has no RV and no MYO" in cli("monitor", cases, "--model", heart_model.folder)[1]
 
 
 def test_a_refusal_says_that_it_is_about_the_other_hospitals_list(travelled, tmp_path, cli):
