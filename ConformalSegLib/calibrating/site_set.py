@@ -81,6 +81,11 @@ class SiteSet:
             raise InputError(
                 f"Your cases are kept in {self.labelled.folder}, which is gone. Connect it, or choose anew."
             )
+        if patient.casefold() in self._trained_on():
+            raise InputError(
+                f"{self.model.name} was trained on another scan of {patient}, so its errors here are too small to "
+                "judge by. Use patients that the model has never seen."
+            )
         anatomy, names = self.model.anatomy, self.model.structure_names
         require_sound_label(truth, scan.grid, anatomy, names)
         require_fitting_label(truth, origin, prediction, self.model)
@@ -114,8 +119,8 @@ class SiteSet:
         """The cases that were added with another model, and that this one can score."""
         if self.model.external_kind:
             return []
-        cases = self._unscored(self.entries())
-        usable = (case for fingerprint, case in cases.items() if fingerprint not in self.model.data.scans)
+        trained_on = self._trained_on()
+        usable = (case for case in self._unscored(self.entries()).values() if case.patient.casefold() not in trained_on)
         return [case for case in usable if case.clicks or not self.model.takes_clicks]
 
     def score_again(self, model: Model, progress: Progress = unwatched) -> None:
@@ -147,6 +152,10 @@ class SiteSet:
     def _kept(self) -> dict[str, Case]:
         labelled = self.labelled
         return {fingerprint: case for case in labelled.cases() if (fingerprint := labelled.fingerprint_of(case))}
+
+    def _trained_on(self) -> set[str]:
+        """The patients of whom it keeps a scan that the model trained on, in lower case."""
+        return {case.patient.casefold() for each, case in self._kept().items() if each in self.model.data.scans}
 
     def _forget_scans(self, fingerprints: set[str]) -> None:
         for fingerprint, case in self._kept().items():

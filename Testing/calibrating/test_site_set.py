@@ -175,3 +175,15 @@ def test_a_sites_labels_serve_new_weights_until_they_are_removed(coarse, tmp_pat
     site.remove(site.entries()[-1].fingerprint)
     assert [case.patient for case in read_cases(site.labelled.folder).cases] == ["7401", "7402"]
     assert len(list(site.labelled.folder.glob("*/*.nii.gz"))) == 4
+
+
+def test_no_scan_of_a_patient_whom_the_model_trained_on_is_scored(coarse, tmp_path):
+    model = coarse[0]
+    (first, first_label), (second, second_label) = (make_phantom(seed, *COARSE) for seed in (7400, 7401))
+    data = replace(model.description.data, scans=frozenset({first.fingerprint}))
+    site = SiteSet(tmp_path, replace(model.description, data=data))
+    for scan, phase, label in ((first, "ED", first_label), (second, "ES", second_label)):
+        site.labelled.add("Ann", "independent", scan, phase, label, model.description.structures)
+    assert not site.unscored()
+    with pytest.raises(InputError, match="trained on another scan of ann"):
+        site.add("ann", "independent", second, model.predict(second), second_label)
