@@ -109,11 +109,13 @@ class SiteSet:
         scan = scan.with_clicks(prediction.clicks)
         self.labelled.add(patient, origin, scan, prediction.phase, truth, self.model.structures)
         self._write(kept)
+        self._forget_others_scores(replaced, but=entry)
 
     def remove(self, fingerprint: str) -> None:
-        """With its scan and label."""
+        """With its scan and label, and every model's scores of it."""
         self._write([entry for entry in self.entries() if entry.fingerprint != fingerprint])
         self._forget_scans({fingerprint})
+        self._forget_others_scores({fingerprint})
 
     def unscored(self) -> list[Case]:
         """The cases that were added with another model, and that this one can score."""
@@ -162,6 +164,20 @@ class SiteSet:
             if fingerprint in fingerprints:
                 self.labelled.remove(case)
 
+    def _forget_others_scores(self, fingerprints: set[str], but: Entry | None = None) -> None:
+        """Those of the models that share these labels, unless they are of the same label as `but`."""
+        for path in set(self.folder.glob("*.json")) - {self.path}:
+            with parsing(path):
+                content = read_json(path)
+                if content.get("labels") != self._own_labels.name:
+                    continue
+            entries = _read_entries(path)
+            kept = [
+                each for each in entries if each.fingerprint not in fingerprints or (but and _same_label(each, but))
+            ]
+            if len(kept) < len(entries):
+                write_json(path, content | {"entries": [each.to_json() for each in kept]}, indent=None)
+
     def calibrate(self, model: Model, out: Path, origin: str) -> Model:
         """Write a copy of the model. The original is never changed."""
         if not (entries := [entry for entry in self.entries() if entry.origin == origin]):
@@ -179,6 +195,7 @@ class SiteSet:
         content = {
             "format": SITE_FORMAT,
             "model_sha256": self.model.sha256,
+            "labels": self._own_labels.name,
             "entries": [each.to_json() for each in entries],
         }
         write_json(self.path, content, indent=None)
@@ -187,6 +204,12 @@ class SiteSet:
 def _read_entries(path: Path) -> list[Entry]:
     with parsing(path):
         return list(map(Entry.from_json, current_site_set(read_json(path), path)["entries"]))
+
+
+def _same_label(one: Entry, other: Entry) -> bool:
+    """As far as scores tell: the same scan, origin and phase, and as many voxels of each structure."""
+    stated = {(each.fingerprint, each.origin, each.record.phase) for each in (one, other)}
+    return len(stated) == 1 and np.array_equal(one.confusion[1:].sum(1), other.confusion[1:].sum(1))
 
 
 def usable_methods(wanted: Methods, entries: Sequence[Entry]) -> tuple[Methods, str]:

@@ -187,3 +187,16 @@ def test_no_scan_of_a_patient_whom_the_model_trained_on_is_scored(coarse, tmp_pa
     assert not site.unscored()
     with pytest.raises(InputError, match="trained on another scan of ann"):
         site.add("ann", "independent", second, model.predict(second), second_label)
+
+
+def test_a_case_that_is_removed_or_relabelled_leaves_no_score_with_another_model(coarse, tmp_path):
+    (new, add_patients), older = coarse, Model.load(STORED / "0.1.0/model", "cpu")
+    site, other = (SiteSet(tmp_path, each.description) for each in (new, older))
+    add_patients(site, range(7400, 7403))
+    other.score_again(older)
+    add_patients(site, [7400])
+    scan, fluid = make_phantom(7401, *COARSE)
+    site.add("7401", "corrected", scan, new.predict(scan), fluid)
+    site.remove(make_phantom(7402, *COARSE)[0].fingerprint)
+    assert [entry.patient for entry in other.entries()] == ["7400"]
+    assert [(case.patient, case.origin) for case in other.unscored()] == [("7401", "corrected")]

@@ -83,3 +83,4 @@ def test_the_second_challenge(tmp_path, hearts):
         ("007 ES", "SIEMENS"),
     ]
     np.testing.assert_array_equal(read[1][2], classes[ES])
+    assert read_cases(tmp_path).is_pooled
