@@ -9,7 +9,7 @@ import numpy as np
 
 from ConformalSegLib.anatomy.centiles import NormalRange
 from ConformalSegLib.anatomy.checks.flaws import CAUTION, OBJECTION, REMEDY, texts
-from ConformalSegLib.conformal.applicability import unusual_sizes
+from ConformalSegLib.conformal.applicability import unknown_phase, unusual_sizes
 from ConformalSegLib.conformal.calibration import Calibration
 from ConformalSegLib.conformal.ranks import exact, patients_needed
 from ConformalSegLib.conformal.records import Sizes
@@ -149,7 +149,12 @@ def _summary(model: Description, calibration: Calibration, volume: Prediction, l
         outlier_score=domain.outlier_score(volume),
         acquisition=volume.acquisition,
         inspection=volume.inspection,
-        cautions=(*volume.notes, *domain.cautions(volume), *unusual_sizes(volume, calibration)),
+        cautions=(
+            *volume.notes,
+            *domain.cautions(volume),
+            *unusual_sizes(volume, calibration),
+            *unknown_phase(volume, calibration),
+        ),
     )
 
 

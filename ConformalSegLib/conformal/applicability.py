@@ -153,6 +153,17 @@ def unusual_sizes(prediction: Prediction, calibration: Calibration) -> list[str]
     ]
 
 
+def unknown_phase(prediction: Prediction, calibration: Calibration) -> list[str]:
+    """A caution for a stated phase that the calibration may never have seen: its scans state none, and are too few."""
+    scores, phase = calibration.scores, prediction.phase
+    if not phase or scores.phased or all(len(patient) >= len(scores.anatomy.phases) for patient in scores.patients):
+        return []
+    return [
+        f"The calibration's scans state no phase, so these bounds hold at {phase} only if those scans were of {phase}. "
+        "Calibrate with each scan's phase stated."
+    ]
+
+
 def _unlike_in_sequence(scan: Traits, calibration: Calibration) -> list[str]:
     needs_cine = calibration.scores.phased and calibration.scores.anatomy.needs_cine_sequence
     if needs_cine and calibration.admission.is_another_contrast(scan.acquisition):

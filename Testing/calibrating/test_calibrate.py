@@ -3,7 +3,7 @@ import shutil
 
 import numpy as np
 import pytest
-from makers import STORED, coarse_cases, figures, nifti, reoriented, respaced, written
+from makers import COARSE, STORED, coarse_cases, figures, nifti, reoriented, respaced, written
 
 from ConformalSegLib import Grid, InputError, Model, Scan, read_cases, read_scan
 from ConformalSegLib.calibrating.entries import Entry
@@ -161,3 +161,13 @@ def test_the_stated_confidence_is_one_that_predict_accepts(tmp_path, capsys):
     model.check(0.85, 0, "ED")
     with pytest.raises(InputError, match="needs 7 calibration patients with ED"):
         model.check(0.86, 0, "ED")
+
+
+@pytest.mark.parametrize(("patients", "cautioned"), [("abcd", True), ("aabb", False)])
+def test_single_scans_of_no_stated_phase_do_not_vouch_for_a_phase(tmp_path, cli, patients, cautioned):
+    cases = case_list(tmp_path, *((name, *make_phantom(7400 + n, *COARSE)) for n, name in enumerate(patients)))
+    options = "--model", STORED / "0.2.0/model", "--anatomy", "heart", "--out", tmp_path / "site"
+    assert cli("calibrate", cases, *options)[0] == 0
+    site, scan = Model.load(tmp_path / "site"), read_scan(STORED / "0.2.0/scan.nii.gz")
+    assert ("only if those scans were of ES" in str(site.bounds(site.predict(scan, "ES"), 0.5))) == cautioned
+    assert "state no phase" not in str(site.bounds(site.predict(scan), 0.5))
