@@ -76,6 +76,8 @@ class Training:
         choose(SCHEDULES, recipe.schedule, "schedule")
         if recipe.steps < 1 or recipe.batch < 2 or not recipe.learning_rate > 0:
             raise InputError("Training needs at least one step, two patches in a batch and a positive learning rate.")
+        if not 0 <= recipe.seed < 2**63:
+            raise InputError(f"The seed is {recipe.seed}; it must be from 0 to {2**63 - 1}.")
         if start := self.start and self.start.description:
             theirs = start.network.network, start.structure_names
             if theirs != (recipe.network, [structure.name for structure in self.cache.structures]):

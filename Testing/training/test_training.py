@@ -9,7 +9,7 @@ import time
 
 import numpy as np
 import pytest
-from makers import nifti
+from makers import coarse_cases, nifti
 
 from ConformalSegLib import Model, Prediction, read_cases, read_scan
 from ConformalSegLib.basics.overlap import dice
@@ -139,3 +139,9 @@ def test_two_torchrun_processes_train_one_model(cache, trained, tmp_path):
     together, (scan, fluid) = Model.load(tmp_path / "model"), make_phantom(9000)
     assert together.weights() != Model.load(trained).weights()
     assert dice(together.predict(scan).classes, fluid, 1) > 0.7
+
+
+def test_a_negative_seed_is_refused_before_anything_is_written(tmp_path, cli):
+    status, message = cli("train", coarse_cases(tmp_path, [7400]), "--out", tmp_path / "m", "--seed", -1)
+    assert status == 2 and "The seed is -1" in message
+    assert not list(tmp_path.glob("m*"))
