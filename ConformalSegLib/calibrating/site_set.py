@@ -10,7 +10,7 @@ import numpy as np
 from ConformalSegLib.basics.files import parsing, read_json, require_vacant, sha256_of, write_json
 from ConformalSegLib.basics.progress import Progress, unwatched
 from ConformalSegLib.calibrating.calibrate import require_unseen, scored, with_anatomy, write_calibrated
-from ConformalSegLib.calibrating.cases import Case
+from ConformalSegLib.calibrating.cases import Case, require_whole_labels, sites_of
 from ConformalSegLib.calibrating.entries import Entry
 from ConformalSegLib.calibrating.label_checks import require_distinct_phases, require_fitting_label, require_sound_label
 from ConformalSegLib.calibrating.labelled_set import LabelledSet
@@ -81,6 +81,11 @@ class SiteSet:
             raise InputError(
                 f"Your cases are kept in {self.labelled.folder}, which is gone. Connect it, or choose anew."
             )
+        if patient.casefold() in self._trained_on():
+            raise InputError(
+                f"{self.model.name} was trained on another scan of {patient}, so its errors here are too small to "
+                "judge by. Use patients that the model has never seen."
+            )
         anatomy, names = self.model.anatomy, self.model.structure_names
         require_sound_label(truth, scan.grid, anatomy, names)
         require_fitting_label(truth, origin, prediction, self.model)
@@ -104,18 +109,20 @@ class SiteSet:
         scan = scan.with_clicks(prediction.clicks)
         self.labelled.add(patient, origin, scan, prediction.phase, truth, self.model.structures)
         self._write(kept)
+        self._forget_others_scores(replaced, but=entry)
 
     def remove(self, fingerprint: str) -> None:
-        """With its scan and label."""
+        """With its scan and label, and every model's scores of it."""
         self._write([entry for entry in self.entries() if entry.fingerprint != fingerprint])
         self._forget_scans({fingerprint})
+        self._forget_others_scores({fingerprint})
 
     def unscored(self) -> list[Case]:
         """The cases that were added with another model, and that this one can score."""
         if self.model.external_kind:
             return []
-        cases = self._unscored(self.entries())
-        usable = (case for fingerprint, case in cases.items() if fingerprint not in self.model.data.scans)
+        trained_on = self._trained_on()
+        usable = (case for case in self._unscored(self.entries()).values() if case.patient.casefold() not in trained_on)
         return [case for case in usable if case.clicks or not self.model.takes_clicks]
 
     def score_again(self, model: Model, progress: Progress = unwatched) -> None:
@@ -128,6 +135,7 @@ class SiteSet:
         entries, refusals = self.entries(), []
         for done, case in enumerate(cases, 1):
             try:
+                require_whole_labels([case], self.model.structure_names)
                 (entry,) = scored(model, read_labelled([case], self.model.structures, {}))
             except InputError as error:
                 refusals.append(str(error))
@@ -147,10 +155,28 @@ class SiteSet:
         labelled = self.labelled
         return {fingerprint: case for case in labelled.cases() if (fingerprint := labelled.fingerprint_of(case))}
 
+    def _trained_on(self) -> set[str]:
+        """The patients of whom it keeps a scan that the model trained on, in lower case."""
+        return {case.patient.casefold() for each, case in self._kept().items() if each in self.model.data.scans}
+
     def _forget_scans(self, fingerprints: set[str]) -> None:
         for fingerprint, case in self._kept().items():
             if fingerprint in fingerprints:
                 self.labelled.remove(case)
+
+    def _forget_others_scores(self, fingerprints: set[str], but: Entry | None = None) -> None:
+        """Those of the models that share these labels, unless they are of the same label as `but`."""
+        for path in set(self.folder.glob("*.json")) - {self.path}:
+            with parsing(path):
+                content = read_json(path)
+                if content.get("labels") != self._own_labels.name:
+                    continue
+            entries = _read_entries(path)
+            kept = [
+                each for each in entries if each.fingerprint not in fingerprints or (but and _same_label(each, but))
+            ]
+            if len(kept) < len(entries):
+                write_json(path, content | {"entries": [each.to_json() for each in kept]}, indent=None)
 
     def calibrate(self, model: Model, out: Path, origin: str) -> Model:
         """Write a copy of the model. The original is never changed."""
@@ -160,14 +186,16 @@ class SiteSet:
         methods, note = usable_methods(model.require_calibration().methods, entries)
         if note:
             log.warning(note)
-        return write_calibrated(
-            with_anatomy(model, None, (entry.record.phase for entry in entries)), entries, out, methods
-        )
+        kept = self._kept()
+        sites = sites_of(kept[entry.fingerprint] for entry in entries if entry.fingerprint in kept)
+        model = with_anatomy(model, None, (entry.record.phase for entry in entries))
+        return write_calibrated(model, entries, out, methods, pooled=len(sites) > 1)
 
     def _write(self, entries: list[Entry]) -> None:
         content = {
             "format": SITE_FORMAT,
             "model_sha256": self.model.sha256,
+            "labels": self._own_labels.name,
             "entries": [each.to_json() for each in entries],
         }
         write_json(self.path, content, indent=None)
@@ -176,6 +204,12 @@ class SiteSet:
 def _read_entries(path: Path) -> list[Entry]:
     with parsing(path):
         return list(map(Entry.from_json, current_site_set(read_json(path), path)["entries"]))
+
+
+def _same_label(one: Entry, other: Entry) -> bool:
+    """As far as scores tell: the same scan, origin and phase, and as many voxels of each structure."""
+    stated = {(each.fingerprint, each.origin, each.record.phase) for each in (one, other)}
+    return len(stated) == 1 and np.array_equal(one.confusion[1:].sum(1), other.confusion[1:].sum(1))
 
 
 def usable_methods(wanted: Methods, entries: Sequence[Entry]) -> tuple[Methods, str]:

@@ -10,7 +10,7 @@ from tqdm import tqdm
 
 from ConformalSegLib.calibrating import calibrate as calibrating
 from ConformalSegLib.calibrating import elsewhere
-from ConformalSegLib.calibrating.cases import Case, CaseList
+from ConformalSegLib.calibrating.cases import Case, CaseList, require_whole_labels, sites_of
 from ConformalSegLib.calibrating.coverage import coverage, coverage_text
 from ConformalSegLib.calibrating.entries import Entry, score_table
 from ConformalSegLib.cli.options import (
@@ -88,7 +88,7 @@ def calibrate(options: Namespace) -> None:
     methods = calibrating.methods_for(model.description, options.scale, options.masks, options.joint)
     chosen = calibrating.of_origin(calibrating.calibration_cases(cases, model.description), _origin(options))
     model = calibrating.with_anatomy(model, options.anatomy, (case.phase for case in chosen))
-    calibrating.require_whole_labels(chosen, model.description)
+    require_whole_labels(chosen, model.description.structure_names)
     before, allowance = model.calibration, None
     others = [path if path.suffix.lower() == ".json" else read_cases(path) for path in options.elsewhere]
     if others:
@@ -96,13 +96,15 @@ def calibrate(options: Namespace) -> None:
         model = elsewhere.with_outlier_score_refitted(model, cases, [e for e in others if isinstance(e, CaseList)])
     entries = calibrating.scored(model, _labelled(model, cases, chosen, options.labels))
     if others:
-        allowance = _allowance(model, entries, methods, others)
+        allowance = _allowance(model, chosen, entries, methods, others)
         allowance = allowance.completed_by(before.allowance) if before and before.allowance else allowance
-    calibration = calibrating.write_calibrated(model, entries, options.out, methods, allowance).require_calibration()
+    pooled = cases.is_pooled or len(sites_of(chosen)) > 1
+    calibrated = calibrating.write_calibrated(model, entries, options.out, methods, allowance, pooled=pooled)
+    calibration = calibrated.require_calibration()
     print("Calibrated.", *support_lines(calibration.scores), sep="\n")
     if allowance:
         print(f"Its bounds are widened for other hospitals, by {'; '.join(allowance.sources)}.")
-    elif before and calibration.is_sites_own:
+    elif before and calibration.is_sites_own and calibration.origin == INDEPENDENT:
         print(*gain_lines(before, calibration.scores), sep="\n")
     print(f"See {options.out / CARD}")
 
@@ -116,7 +118,11 @@ def _model_to_calibrate(source: str | Path, device: str) -> Model:
 
 
 def _allowance(
-    model: Model, entries: Sequence[Entry], methods: Methods, others: Sequence[Path | CaseList]
+    model: Model,
+    home_cases: Sequence[Case],
+    entries: Sequence[Entry],
+    methods: Methods,
+    others: Sequence[Path | CaseList],
 ) -> Allowance:
     """For each bound, the largest that any of the sources needs."""
     home, allowances = score_table(entries, model.description, methods), []
@@ -127,6 +133,7 @@ def _allowance(
             try:
                 listed = calibrating.calibration_cases(other, model.description)
                 chosen = calibrating.of_origin(listed, entries[0].origin)
+                elsewhere.require_other_sites(home_cases, chosen)
                 theirs = calibrating.scored(model, _labelled(model, other, chosen, None))
             except InputError as error:
                 numbering = " Here --labels does not apply: number these labels as the model does."

@@ -8,14 +8,19 @@ import numpy as np
 import pytest
 from makers import COARSE, STORED, coarse_cases, dicom, figures
 from scipy import ndimage
-from scored import calibrated_on, entries, without
+from scored import DESCRIPTION, calibrated_on, entries, without
 
-from ConformalSegLib import InputError, Model, read_scan
+from ConformalSegLib import InputError, Model, read_cases, read_scan
 from ConformalSegLib.anatomy.heart import HEART
 from ConformalSegLib.calibrating.coverage import coverage
 from ConformalSegLib.calibrating.elsewhere import measure_allowance, read_allowance
+from ConformalSegLib.calibrating.entries import score_table
+from ConformalSegLib.calibrating.labelled import read_labelled
+from ConformalSegLib.calibrating.site_set import SiteSet
 from ConformalSegLib.cli import main
 from ConformalSegLib.conformal.allowance import Allowance
+from ConformalSegLib.conformal.calibration import Basis
+from ConformalSegLib.conformal.methods import BASIC_METHODS
 from ConformalSegLib.conformal.ranks import UNBOUNDED, exact
 from ConformalSegLib.io.images import read_image, write_image
 from ConformalSegLib.phantom import make_phantom
@@ -66,6 +71,14 @@ def test_each_end_moves_out_by_the_allowance_times_its_reference():
         np.testing.assert_allclose(moved.T, [added, added], 1e-5)
 
 
+def test_masks_that_end_below_90_percent_get_an_allowance_too():
+    random = np.random.default_rng(6)
+    home = score_table(entries(random, 10), DESCRIPTION, BASIC_METHODS)
+    assert not home.gives_masks(["ED"], LEVEL)
+    wide = replace(home, allowance=measure_allowance(home, entries(random, 12, bias=4), "others"))
+    assert (wide.mask_limits("ED", exact(0.8), 0.05) > home.mask_limits("ED", exact(0.8), 0.05) + 1).all()
+
+
 def test_a_mask_threshold_of_minus_infinity_counts_as_zero():
     perfect = entries(np.random.default_rng(3), 19)
     for entry in perfect:
@@ -92,6 +105,7 @@ def test_a_structure_that_no_label_draws_gets_no_allowance_of_its_own():
         ({"intervals": {"LV_ef": 0.1}}, "'LV_ef', which this model does not measure"),
         ({"intervals": {"LV_EF": -0.1}}, "negative"),
         ({"masks": {"LV": {"0.05": 2}}}, "does not start at leniency 0"),
+        ({"intervals": {}}, "gives no interval's allowance"),
         ({"format": 2}, "newer"),
     ],
 )
@@ -190,7 +204,7 @@ def test_the_home_patients_cannot_stand_for_elsewhere(travelled, tmp_path, cli):
     )
 
 
-def test_labels_that_lack_structures_are_evaluated_but_do_not_calibrate(heart_model, tmp_path, cli):
+def test_labels_that_lack_structures_must_say_so_and_neither_train_nor_calibrate(heart_model, tmp_path, cli):
     from hearts import LV, heart_cases
 
     cases = heart_cases(tmp_path, range(100, 103), labelled=lambda seed: "lv")
@@ -202,6 +216,9 @@ def test_labels_that_lack_structures_are_evaluated_but_do_not_calibrate(heart_mo
     metrics = json.loads((tmp_path / "out/metrics.json").read_text())
     assert metrics["mean_dice"] > 0.85
     assert {row["statement"].split()[0] for row in metrics["own_calibration"]} == {"LV"}
+    assert "draws only lv" in cli("train", cases, "--from", heart_model.folder, "--out", tmp_path / "m")[1]
+    cases.write_text(cases.read_text().replace(",labelled", "").replace(",lv", ""))
+    assert "Case 100 ED: The label has no RV and no MYO" in cli("monitor", cases, "--model", heart_model.folder)[1]
 
 
 def test_a_refusal_says_that_it_is_about_the_other_hospitals_list(travelled, tmp_path, cli):
@@ -213,3 +230,50 @@ def test_a_refusal_says_that_it_is_about_the_other_hospitals_list(travelled, tmp
     message = cli("calibrate", home, "--model", travelled, "--out", tmp_path / "m", "--elsewhere", others)[1]
     assert f"In --elsewhere {others}: Case 777" in message
     assert "--labels does not apply" in message
+
+
+def basis_of(folder):
+    model = Model.load(folder)
+    return model.bounds(model.predict(read_scan(STORED / "0.2.0/scan.nii.gz")), 0.5).basis
+
+
+@pytest.mark.parametrize(
+    ("sites", "basis"), [(("Here", "HERE"), Basis.YOUR_HOSPITAL), (("Here", "There"), Basis.OTHER_HOSPITALS)]
+)
+def test_only_patients_of_one_site_give_a_guarantee_there(travelled, tmp_path, capsys, sites, basis):
+    cases = coarse_cases(tmp_path, range(7600, 7609), site=lambda seed: sites[seed % 2])
+    assert main(list(map(str, ["calibrate", cases, "--model", travelled, "--out", tmp_path / "m"]))) == 0
+    assert ("guaranteed at your hospital" in capsys.readouterr().out) == (basis is Basis.YOUR_HOSPITAL)
+    assert basis_of(tmp_path / "m") is basis
+
+
+def test_a_sites_set_that_names_several_sites_keeps_the_allowance(travelled, tmp_path):
+    model = Model.load(travelled)
+    site, cases = SiteSet(tmp_path / "site", model.description), read_cases(coarse_cases(tmp_path, [7600, 7601]))
+    for case, scan, truth in read_labelled(cases.cases, model.description.structures, {}):
+        site.add(case.patient, case.origin, scan, model.predict(scan), truth)
+    assert basis_of(site.calibrate(model, tmp_path / "own", "independent").folder) is Basis.YOUR_HOSPITAL
+    listed = site.labelled.folder / "cases.csv"
+    rows = zip(listed.read_text("utf-8").splitlines(), ("site", "Here", "There"), strict=True)
+    listed.write_text("\n".join(map(",".join, rows)), "utf-8")
+    assert basis_of(site.calibrate(model, tmp_path / "pooled", "independent").folder) is Basis.OTHER_HOSPITALS
+
+
+def test_calibrating_again_on_the_models_own_patients_keeps_the_allowance(travelled, tmp_path, cli):
+    cases = coarse_cases(tmp_path, [7400, 7401, 7600])
+    assert cli("calibrate", cases, "--model", travelled, "--out", tmp_path / "m", "--joint")[0] == 0
+    assert basis_of(tmp_path / "m") is Basis.OTHER_HOSPITALS
+
+
+def test_corrected_labels_are_not_said_to_guarantee_intervals(travelled, tmp_path, capsys):
+    cases = coarse_cases(tmp_path, range(7600, 7609), origin=lambda seed: "corrected")
+    assert main(list(map(str, ["calibrate", cases, "--model", travelled, "--out", tmp_path / "m", "--corrected"]))) == 0
+    assert "guaranteed" not in capsys.readouterr().out
+
+
+def test_more_patients_of_the_home_site_cannot_stand_for_elsewhere(travelled, tmp_path, cli):
+    (tmp_path / "more").mkdir()
+    home = coarse_cases(tmp_path, [7600], site=lambda seed: "Here")
+    more = coarse_cases(tmp_path / "more", [7601], site=lambda seed: "here")
+    message = cli("calibrate", home, "--model", travelled, "--out", tmp_path / "m", "--elsewhere", more)[1]
+    assert "The site 'here' is the calibration's too" in message
