@@ -29,6 +29,7 @@ from ConformalSegApp.panel.view_controls import ViewControls
 from ConformalSegApp.panel.worklist import WorklistSection
 from ConformalSegApp.runtime import models, requirements
 from ConformalSegApp.runtime.worker import WorkerError
+from ConformalSegApp.scene.layers import is_visible
 from ConformalSegApp.scene.reading import SCAN_CHANGED, Reading
 from ConformalSegApp.scene.readings import readings
 from ConformalSegApp.scene.scans import OUTPUT, offer_play_controls
@@ -216,6 +217,8 @@ class Panel:
     def _why_withheld(self, reading: Reading) -> str:
         if not reading.is_current():
             return _(SCAN_CHANGED)
+        if reading.masks.segmentation is None and not any(map(is_visible, reading.masks.edits())):
+            return _("The outlines were deleted, so the measurements are hidden.")
         if reading.shows_edits:
             return _("An edited mask that is not counted is on view, so the measurements are hidden.")
         if not readings().is_on_view(reading):

@@ -177,7 +177,10 @@ class Readings:
         self._alive = [reading for reading in self._alive if reading not in gone]
         self._changed()
 
-    def _node_removed(self, *_arguments: Any) -> None:
+    @vtk.calldata_type(vtk.VTK_OBJECT)
+    def _node_removed(self, _scene: Any, _event: Any, node: Any) -> None:
+        if node.IsA("vtkMRMLSegmentationNode") and node.GetAttribute(OUTPUT):
+            self._view_timer.start(0)
         if gone := [reading for reading in self._alive if reading.nodes.record.GetScene() is None]:
             self._forget(gone)
 

@@ -211,3 +211,20 @@ def test_the_console_runs_and_batches_and_the_panel_follows(widget, ui, volume, 
     assert "2 of 2 cases" in capsys.readouterr().out and (tmp_path / "out/results.csv").exists()
     for cases in (tmp_path / "list.csv", [volume]):
         assert column(logic.batch(cases, model="phantom"), "fluid_volume") == [pytest.approx(value)]
+
+
+def test_no_numbers_stay_on_view_without_their_outlines(ui, reading):
+    spin()
+    slicer.mrmlScene.RemoveNode(reading.masks.segmentation)
+    spin()
+    assert not ui.resultPane.visible
+    assert "outlines were deleted" in ui.withheldLabel.text
+    ui.restoreButton.click()
+    assert ui.resultPane.visible
+    assert reading.masks.is_shown
+
+    ui.editButton.click()
+    spin()
+    slicer.mrmlScene.RemoveNode(reading.corrections.node(0))
+    spin()
+    assert reading.masks.is_shown
