@@ -166,6 +166,13 @@ class SegmentEditor:
         self.logic.SetMRMLScene(slicer.mrmlScene)
         self.logic.SetSegmentationHistory(slicer.vtkSegmentationHistory())
 
+    def enter(self):
+        """As its module does: without a segmentation it takes the scene's first, on view or not."""
+        if not (
+            slicer.mrmlScene.GetSingletonNode("SegmentEditor", "vtkMRMLSegmentEditorNode") and self.segmentationNode()
+        ):
+            self.setSegmentationNode(slicer.mrmlScene.GetFirstNode(None, "vtkMRMLSegmentationNode"))
+
     def setSegmentationNode(self, node):
         parameters = slicer.mrmlScene.GetSingletonNode("SegmentEditor", "vtkMRMLSegmentEditorNode")
         if parameters is None:
@@ -236,6 +243,8 @@ def install():
         calls.append(("selectModule", module))
         if module == "ConformalSeg":
             widgets[module].enter()
+        elif module == "SegmentEditor":
+            slicer.util.getModuleWidget(module).editor.enter()
 
     slicer.util.selectModule = select_module
     return widgets

@@ -11,7 +11,7 @@ import slicer
 import vtk
 
 from ConformalSegApp.runtime.timers import single_shot
-from ConformalSegApp.scene import layers, views
+from ConformalSegApp.scene import editor, layers, views
 from ConformalSegApp.scene.controls import CONTROLS, Controls
 from ConformalSegApp.scene.reading import Correction, Reading
 from ConformalSegApp.scene.scans import OUTPUT
@@ -32,6 +32,7 @@ class Readings:
         self._backgrounds: dict[Any, str | None] = {}  # of each view that is watched, by its composite node
         self._faced: Any = None  # the scan that the views were last turned to, while it is on view
         self._view_timer = single_shot(self._follow_background)
+        self._editor_timer = single_shot(self._guard_editor)
         scene = slicer.mrmlScene
         scene.AddObserver(scene.EndImportEvent, self._restore, LAST)
         scene.AddObserver(scene.StartCloseEvent, lambda *_arguments: self._forget(self._alive))
@@ -39,6 +40,8 @@ class Readings:
         scene.AddObserver(scene.NodeAddedEvent, self._node_added)
         for composite in layers.composites():
             self._watch_view(composite)
+        for parameters in slicer.util.getNodesByClass(editor.PARAMETERS):
+            self._watch_editor(parameters)
         self._restore()
 
     def __iter__(self) -> Iterator[Reading]:
@@ -140,8 +143,17 @@ class Readings:
         self._backgrounds[composite] = None
         composite.AddObserver(vtk.vtkCommand.ModifiedEvent, self._view_modified)
 
+    def _watch_editor(self, parameters: Any) -> None:
+        parameters.AddObserver(vtk.vtkCommand.ModifiedEvent, lambda *_arguments: self._editor_timer.start(0))
+
+    def _guard_editor(self) -> None:
+        places = ((each.corrections, each.corrections.open_place) for each in self._alive)
+        editor.let_go_of_hidden([corrections.node(place) for corrections, place in places if place is not None])
+
     @vtk.calldata_type(vtk.VTK_OBJECT)
     def _node_added(self, _scene: Any, _event: Any, node: Any) -> None:
+        if node.IsA(editor.PARAMETERS):
+            self._watch_editor(node)
         if node.IsA("vtkMRMLSliceCompositeNode"):
             self._watch_view(node)
         if node.IsA("vtkMRMLSliceCompositeNode") or node.IsA("vtkMRMLAbstractViewNode"):
@@ -170,6 +182,7 @@ class Readings:
                 reading.display.keep_off_other_scans()
         for listener in self.listeners:
             listener()
+        self._guard_editor()
 
     def _forget(self, gone: list[Reading]) -> None:
         for reading in gone:

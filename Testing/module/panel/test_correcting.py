@@ -26,6 +26,7 @@ from runtime import spin
 
 from ConformalSegLib import InputError
 from ConformalSegLib.io.images import read_image
+from ConformalSegLib.phantom import make_phantom
 from ConformalSegLib.reports import palette
 
 
@@ -325,3 +326,24 @@ def test_a_run_that_fails_leaves_the_readers_work_as_it_was(widget, ui, apply, c
     assert ui.errorLabel.text.endswith("This is the earlier result.")
     assert cells(widget.panel.view.table) == before
     assert "signed by A. Reader" in ui.whoseLabel.text
+
+
+def test_the_segment_editor_never_holds_outlines_that_are_not_on_view(ui, reading):
+    from ConformalSegApp.scene.scans import add_scan
+
+    ui.editButton.click()
+    spin()
+    assert editor().segmentationNode() is reading.corrections.node(0)
+    ui.doneButton.click()
+    spin()
+    assert editor().segmentationNode() is None
+
+    slicer.util.selectModule("SegmentEditor")
+    spin()
+    assert editor().segmentationNode() is reading.masks.segmentation
+    add_scan(make_phantom(1)[0], "next patient")
+    spin()
+    assert editor().segmentationNode() is None
+    slicer.util.selectModule("SegmentEditor")
+    spin()
+    assert editor().segmentationNode() is None
