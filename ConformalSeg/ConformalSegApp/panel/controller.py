@@ -152,7 +152,7 @@ class Panel:
 
     def refresh(self) -> None:
         ui, reading = self.ui, self.reading
-        for part in (ui.inputPane, ui.worklistPane, ui.boundsGroup, ui.optionsGroup, ui.siteGroup):
+        for part in (ui.inputPane, ui.worklistPane, ui.boundsGroup, ui.optionsGroup, ui.siteGroup, ui.trainingForm):
             part.enabled = not self._running
         ui.applyButton.enabled = not self._running and self.inputs.volume is not None
         ui.progressBar.visible = ui.cancelButton.visible = self._running

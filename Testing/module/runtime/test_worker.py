@@ -163,3 +163,11 @@ def test_the_worker_ends_and_cleans_up_when_slicer_is_gone(tmp_path):
         assert b"pid" in process.stdout.readline()
         process.stdout.close()
         assert process.wait(30) == 0 and not mailbox.exists()
+
+
+def test_no_training_begins_inside_a_run_which_would_have_to_wait_for_it(ui, apply, volume):
+    offered = []
+    qt.QTimer.singleShot(0, lambda: offered.append(ui.trainingForm.enabled))
+    assert apply(volume)
+    assert offered == [False]
+    assert ui.trainingForm.enabled
