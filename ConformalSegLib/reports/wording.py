@@ -30,7 +30,7 @@ EXTERNAL_NOTE = (
     "calibrated, and the image's contrast was not checked."
 )
 DRAFT = (
-    "Draft: this estimate comes from your clicks alone, and has no bounds. Check every slice. "
+    "Draft: it began with a reader's clicks, and has no bounds. Check every slice. "
     "For bounds at 90%, calibrate it on 9 of your site's patients."
 )
 CLICKS_NOTE = (

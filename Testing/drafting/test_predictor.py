@@ -34,7 +34,7 @@ def test_until_it_is_calibrated_the_result_is_a_draft_without_bounds_or_a_catego
     assert not result.masks[0].upper
     assert result.category == "indeterminate"
     assert "mL, draft" in str(result)
-    assert "Draft: this estimate comes from your clicks alone" in str(result)
+    assert "Draft: it began with a reader's clicks" in str(result)
 
 
 def test_calibrated_intervals_and_masks_cover_over_repeated_splits(draft, pregnancies):

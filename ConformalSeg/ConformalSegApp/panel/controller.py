@@ -127,6 +127,10 @@ class Panel:
         if volume:
             self.ui.volumeSelector.setCurrentNodeID(volume.GetID())
 
+    def choose_readable(self) -> None:
+        """Go on to the node that is measured, which for one from the DICOM module may be a new one."""
+        self.choose(dialogs.choosing_a_stack(lambda series: self.logic.readable(self.inputs.volume, series)))
+
     def volume_chosen(self, again: bool = False) -> None:
         """The selector also signals a new name, which a cine's volume may get at every frame."""
         volume = self.inputs.volume
@@ -178,7 +182,7 @@ class Panel:
         model, frames, is_first = self.inputs.model, self.frames.options(self.reading), self.reading is None
         with self.working(_("Segmenting...")) as progress:
             readings().show_only(None)
-            self.choose(dialogs.choosing_a_stack(lambda series: self.logic.readable(self.inputs.volume, series)))
+            self.choose_readable()
             try:
                 self.sliders.offer(models.load(model).require_calibration(), self.inputs.phases)
             except InputError:

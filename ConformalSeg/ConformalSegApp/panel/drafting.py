@@ -67,6 +67,8 @@ class Drafting(Section):
         if clicks.placing(self._points) == kind:
             clicks.stop_placing(self._points)
         else:
+            self.panel.choose_readable()  # the clicks belong to the node that is measured
+            self.scan_chosen(self.panel.inputs.volume, None)
             clicks.start_placing(self._volume, kind)
             self._watch()
         self.show(None)
@@ -87,6 +89,9 @@ class Drafting(Section):
         if points:
             for event in (points.PointPositionDefinedEvent, points.PointRemovedEvent, points.PointEndInteractionEvent):
                 self._observers.addObserver(points, event, lambda *_arguments: self._redraft.start(0))
+            self._observers.addObserver(
+                self._volume, points.TransformModifiedEvent, lambda volume, _event: clicks.follow_transform(volume)
+            )
             # Slicer ends the placing by itself, on a right click or Escape.
             application = slicer.app.applicationLogic()
             for node in (application.GetInteractionNode(), application.GetSelectionNode()):

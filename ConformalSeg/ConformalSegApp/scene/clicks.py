@@ -1,7 +1,9 @@
 """A reader's clicks on a scan, as a point list that belongs to its volume."""
 
+import json
 from typing import Any
 
+import numpy as np
 import slicer
 from slicer.i18n import tr as _
 
@@ -12,6 +14,7 @@ from ConformalSegLib.errors import InputError
 from ConformalSegLib.io.click_files import FLUID, labelled_clicks
 
 ROLE = "ConformalSeg.Clicks"
+SCAN_BOUNDS = "ConformalSeg.ScanBounds"  # an attribute of the points: where their scan lay, without its transform
 FLUID_COLOUR, LEAVE_OUT_COLOUR = (0.2, 0.9, 0.3), (1.0, 0.25, 0.25)
 
 
@@ -29,12 +32,24 @@ def clicks_on(volume: Any) -> Clicks:
     points = points_of(volume)
     if not placed(points):
         raise InputError(_("Press 'Click in the fluid', and then click in the amniotic fluid in a slice view."))
-    points.SetAndObserveTransformNodeID(volume.GetTransformNodeID())
+    follow_transform(volume)
     labelled = [
         (points.GetNthControlPointLabel(index), LPS_RAS[:3, :3] @ points.GetNthControlPointPositionWorld(index))
         for index in placed(points)
     ]
     return labelled_clicks(labelled, points.GetName())
+
+
+def follow_transform(volume: Any) -> None:
+    """Put the volume's points under its transform. One that was hardened on the volume is hardened on them too."""
+    points, bounds = points_of(volume), [0.0] * 6
+    if points is None or points.GetTransformNodeID() == volume.GetTransformNodeID():
+        return
+    volume.GetBounds(bounds)
+    if (before := points.GetAttribute(SCAN_BOUNDS)) and not np.allclose(json.loads(before), bounds, atol=0.01):
+        points.HardenTransform()
+    points.SetAttribute(SCAN_BOUNDS, json.dumps(bounds))
+    points.SetAndObserveTransformNodeID(volume.GetTransformNodeID())
 
 
 def placed(points: Any) -> list[int]:
@@ -46,6 +61,7 @@ def placed(points: Any) -> list[int]:
 def start_placing(volume: Any, kind: str) -> None:
     """Make each click in a view add a point whose label begins with `kind`."""
     points, application = points_of(volume) or _new_points(volume), slicer.app.applicationLogic()
+    follow_transform(volume)
     stop_placing(points)  # a point that already follows the mouse has the earlier label
     points.SetControlPointLabelFormat(f"{kind}-%d")
     points.SetDisplayVisibility(True)
@@ -84,6 +100,5 @@ def _new_points(volume: Any) -> Any:
     points.GetDisplayNode().SetColor(LEAVE_OUT_COLOUR)
     points.GetDisplayNode().SetPointLabelsVisibility(False)
     points.GetDisplayNode().SetGlyphScale(1.8)
-    points.SetAndObserveTransformNodeID(volume.GetTransformNodeID())
     volume.SetNodeReferenceID(ROLE, points.GetID())
     return points

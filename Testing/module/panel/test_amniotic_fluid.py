@@ -3,12 +3,14 @@
 import shutil
 import time
 
+import dicom_module
 import numpy as np
 import pytest
 import qt
 import slicer
 from clicking import clicked_phantom
-from probes import answer_dialogs, lines, paint, redrawn, save_and_reopen, segment
+from makers import dicom
+from probes import answer_dialogs, column, lines, paint, redrawn, save_and_reopen, segment
 from runtime import spin
 
 from ConformalSegLib import read_cases
@@ -26,6 +28,7 @@ def drafting(widget, ui):
 
     choose_model(ui, "fluid-draft")
     yield
+    slicer.dicomDatabase.initializeDatabase()
     shutil.rmtree(models.data_folder() / "site", ignore_errors=True)
     shutil.rmtree(models.added_folder(), ignore_errors=True)
 
@@ -97,6 +100,8 @@ def test_correcting_ends_the_clicking_and_undo_brings_a_correction_back(widget, 
     ui.editButton.click()
     paint("amniotic_fluid", np.indices(fluid.shape)[1] > np.argwhere(fluid)[:, 1].mean(), erase=True)
     corrected, reading = lines(widget), widget.panel.reading
+    assert ui.verdictLabel.text.startswith("Draft")
+    assert "clicks alone" not in ui.verdictLabel.text
     click(view, point + 10)
     assert widget.panel.reading is reading
     ui.doneButton.click()
@@ -222,3 +227,52 @@ def test_label_calibrate_train_cancel_resume_and_get_intervals(widget, ui, view,
     assert (result.confidence, result.calibration_patients) == (0.8, 4)
     assert result.measurements["amniotic_fluid_volume"].upper is not None, result.warnings
     assert " to " in lines(widget)[0]
+
+
+def test_a_click_lands_where_it_was_made_under_a_new_transform_and_stays_there_when_that_is_hardened(widget, ui, view):
+    volume, _, point = open_phantom(ui, 300)
+    ui.fluidButton.click()
+    transform, shift = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLLinearTransformNode"), np.eye(4)
+    shift[0, 3] = 30
+    slicer.util.updateTransformMatrixFromArray(transform, shift)
+    volume.SetAndObserveTransformNodeID(transform.GetID())
+    click(view, point + shift[:3, 3])
+    first = widget.panel.reading.stored.prediction
+    np.testing.assert_allclose(TO_RAS * first.clicks.fluid[0], point + shift[:3, 3], atol=2)
+
+    volume.HardenTransform()
+    ui.applyButton.click()
+    np.testing.assert_allclose(widget.panel.reading.stored.prediction.clicks.fluid, first.clicks.fluid, atol=1e-3)
+
+
+@pytest.mark.parametrize("apply_first", [False, True])
+def test_a_scan_that_is_read_again_from_the_dicom_database_is_drafted(widget, ui, view, tmp_path, apply_first):
+    scan, _ = clicked_phantom(300)
+    dicom(tmp_path, scan)
+    (images,) = dicom_module.import_folder(tmp_path)
+    dicom_module.as_scalar_volume(images, acquisition_transform=True)
+    spin()
+    if apply_first:
+        ui.applyButton.click()
+    ui.fluidButton.click()
+    slicer.app.applicationLogic().FitSliceToAll()
+    click(view, TO_RAS * scan.clicks.fluid[0])
+    assert not ui.errorLabel.text
+    assert widget.panel.reading.result.is_draft
+
+
+def test_a_batch_of_nodes_takes_each_ones_latest_clicks(widget, ui, view, tmp_path):
+    volume, _, point = open_phantom(ui, 300)
+    ui.fluidButton.click()
+    click(view, point)
+    (name, drafted), *_ = widget.panel.reading.result.measurements.items()
+    assert column(widget.logic.batch([volume], tmp_path, "fluid-draft"), name) == [pytest.approx(drafted.value)]
+
+    ui.leaveOutButton.click()
+    k, j, i = np.argwhere(widget.panel.reading.result.final_classes[0])[0]
+    click(view, TO_RAS * (widget.panel.reading.stored.grid.affine @ (i, j, k, 1))[:3])
+    smaller = widget.panel.reading.result.measurements[name].value
+    assert smaller != pytest.approx(drafted.value)
+    table = widget.logic.batch([volume, open_phantom(ui, 301)[0]], tmp_path, "fluid-draft")
+    assert column(table, name)[0] == pytest.approx(smaller)
+    assert column(table, "status")[1] == "failed"
