@@ -151,7 +151,7 @@ class Logic:
         if isinstance(cases, str | os.PathLike):
             listed = read_cases(cases).cases
         else:
-            listed, options["read"] = cases_of(cases)
+            listed, options["read"] = cases_of(cases, models.load(model).description.takes_clicks)
         with self._working([]):
             loaded = _ready(models.load(model, device))
             rows = batch(

@@ -6,7 +6,7 @@ import pydicom
 import pytest
 import slicer
 from makers import assert_same_scan, dicom, figures, rotated, small_scan
-from probes import answer_dialogs, composite
+from probes import answer_dialogs, column, composite
 from runtime import spin
 from studies import as_series, flat, saved, slices_of, spoilt
 
@@ -128,3 +128,9 @@ def test_a_stack_that_was_chosen_over_the_likeliest_is_exported(widget, phantom,
     reading = widget.logic.run(widget.logic.load(tmp_path / "study", series=2), "phantom")
     widget.logic.export_dicom(reading, tmp_path / "out")
     assert (tmp_path / "out/segmentation.dcm").is_file()
+
+
+def test_a_cines_slices_are_one_case_of_a_batch(widget, heart_name, heart_cine, tmp_path):
+    dicom(tmp_path, heart_cine, slices_a_series=1)
+    nodes = [dicom_module.as_multi_volume(images) for images in dicom_module.import_folder(tmp_path)]
+    assert column(widget.logic.batch(nodes[:2], model=heart_name), "status") == ["done"]
