@@ -70,6 +70,11 @@ def basis(findings: Findings) -> str:
     admission = findings.calibration.admission
     others = [each.acquisition.scanner for each in findings.summaries if admission.is_another_scanner(each.acquisition)]
     another = f" This scan is from a scanner that the calibration never saw ({others[0]})." if others else ""
+    if findings.shows_agreement_only:
+        where = (
+            "are widened for other hospitals" if findings.basis is Basis.OTHER_HOSPITALS else "are for their hospital"
+        )
+        return f"Only {AGREEMENT}, and no guarantee of the true value: these bounds {where}.{another}"
     if findings.basis is Basis.YOUR_HOSPITAL:
         scanners = f" ({', '.join(admission.scanners)})" if admission.scanners else ""
         return f"Guaranteed at your hospital: these bounds were calibrated on its own patients{scanners}.{another}"

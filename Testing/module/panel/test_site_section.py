@@ -84,6 +84,7 @@ def test_a_corrected_estimate_cannot_pass_as_independent(widget, ui, apply, read
         and "reviewers" in ui.intervalPromiseLabel.text
     )
     assert column(reading.table, "bounds") == ["agreement with your reviewers"]
+    assert ui.basisLabel.text == "Only agreement with your reviewers, and no guarantee of the true value."
 
 
 def test_another_tools_segmentation_gets_bounds_without_the_worker(
