@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
@@ -90,10 +90,11 @@ class Logic:
         """
         sources = [self.readable(node) for node in ([volume] if es_volume is None else [volume, es_volume])]
         theirs = [node for node in (segmentation, es_segmentation) if node is not None]
+        measured: AbstractContextManager[list[Any]] = nullcontext(sources)
         if theirs and scans.browser_of(sources[0]):
             models.load(model).check_external(True)
-            sources = external.segmented_frames(models.load(model).description, sources[0], frames)
-        with self._working(sources):
+            measured = external.segmented_frames(models.load(model).description, sources[0], frames)
+        with self._working(sources), measured as sources:
             try:
                 inputs = [scans.scan_of(source).with_body(height_cm, weight_kg) for source in sources]
                 frame_sums = scans.frame_sums(sources[0]) if inputs[0].is_cine else None

@@ -114,6 +114,8 @@ class Inputs(Section):
         self.show_sources(reading)
         for selector in (ui.externalSelector, ui.secondExternalSelector):
             selector.setCurrentNodeID("")
+        for box in (ui.externalFrameBox, ui.secondExternalFrameBox):
+            box.value = box.minimum
 
     def model_chosen(self, model: Model) -> None:
         """Only an anatomy with phases has a Phase box and a second volume."""

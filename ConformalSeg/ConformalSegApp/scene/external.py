@@ -1,14 +1,17 @@
 """Another tool's segmentations, for a model that has no network."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import slicer
 from slicer.i18n import tr as _
 
 from ConformalSegApp.scene import scans, segments
 from ConformalSegApp.scene.arrays import grid_of
+from ConformalSegApp.scene.owned import remove_node
 from ConformalSegLib.description import Description
 from ConformalSegLib.errors import InputError
 from ConformalSegLib.inference.cine import frame_option
@@ -27,8 +30,9 @@ def classes_of(model: Description, sources: Sequence[Any], segmentations: Sequen
     return [segments.classes_of(node, sources[0], model) for node in segmentations]
 
 
-def segmented_frames(model: Description, cine: Any, frames: Mapping[str, int | None]) -> list[Any]:
-    """The two frames of a cine that the tool has segmented, as new volumes."""
+@contextmanager
+def segmented_frames(model: Description, cine: Any, frames: Mapping[str, int | None]) -> Iterator[list[Any]]:
+    """The two frames of a cine that the tool has segmented, as new volumes. They go again if the run fails."""
     scan, phases = scans.scan_of(cine), model.anatomy.phases
     model.anatomy.require_pairs(model.structure_names, f"{scan.source} is a cine")
     numbers = [frames.get(frame_option(phase)) or 0 for phase in phases]
@@ -42,4 +46,11 @@ def segmented_frames(model: Description, cine: Any, frames: Mapping[str, int | N
         for name in (scans.DICOM_FOLDER, scans.DICOM_INSTANCES):
             volume.SetAttribute(name, scans.holder_of(cine).GetAttribute(name))
         volumes.append(volume)
-    return volumes
+    try:
+        yield volumes
+    except Exception:
+        if cine.GetScene():
+            slicer.util.setSliceViewerLayers(background=cine)
+        for volume in volumes:
+            remove_node(volume)
+        raise
