@@ -1,5 +1,6 @@
 """The panel: its sections, the scan that it is about, and Apply."""
 
+import functools
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -245,6 +246,7 @@ class Panel:
         self._take_model()
 
     def _take_model(self) -> None:
+        """Some sections read the site's files. One that fails must not keep the panel on the last scan."""
         if model := models.loadable_models().get(self.inputs.model):
             for section in self.sections:
-                section.model_chosen(model)
+                self.guarded(functools.partial(section.model_chosen, model))

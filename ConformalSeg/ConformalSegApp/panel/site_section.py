@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import slicer
@@ -10,6 +12,8 @@ from slicer.i18n import tr as _
 from ConformalSegApp.panel.section import REFUSED, Section
 from ConformalSegApp.runtime import models
 from ConformalSegApp.scene.reading import Reading
+from ConformalSegApp.scene.sites import site_of
+from ConformalSegLib.basics.files import sha256_of
 from ConformalSegLib.calibrating.calibrate import odd_scans
 from ConformalSegLib.calibrating.coverage import coverage, coverage_text
 from ConformalSegLib.calibrating.entries import Entry, score_table
@@ -66,14 +70,29 @@ class SiteSection(Section):
         if ui.approvedSelector.currentNode() is None or ui.originBox.currentIndex == 0:
             raise InputError(_("Choose the approved segmentation, and say how it was drawn."))
         origin = ORIGINS[ui.originBox.currentIndex - 1]
-        self.logic.add_to_site(reading, ui.approvedSelector.currentNode(), ui.patientEdit.text, origin)
-        self._cases_changed(_("Added the case."))
+        with self._adding(reading) as sentences:
+            self.logic.add_to_site(reading, ui.approvedSelector.currentNode(), ui.patientEdit.text, origin)
+            sentences.append(_("Added the case."))
 
     def _add_reviewed(self, reading: Reading) -> None:
         study = self.panel.worklist.study
         named = self.ui.patientEdit.text.strip() or (str(study.row["patient"]) if study else None)
-        patient = self.logic.add_reviewed_to_site(reading, named)
-        self._cases_changed(_("Added the final masks to your site's set, as {patient}.").format(patient=patient))
+        with self._adding(reading) as sentences:
+            patient = self.logic.add_reviewed_to_site(reading, named)
+            sentences.append(_("Added the final masks to your site's set, as {patient}.").format(patient=patient))
+
+    @contextmanager
+    def _adding(self, reading: Reading) -> Iterator[list[str]]:
+        """Takes what to say, and names any case that gave way. A pair's first phase may be in, though it fails."""
+        site, sentences = site_of(reading.stored.model), list[str]()
+        before = site.entries()
+        try:
+            yield sentences
+        finally:
+            after = {sha256_of(entry.to_json()) for entry in site.entries()}
+            if gone := [_title(entry) for entry in before if sha256_of(entry.to_json()) not in after]:
+                sentences.append(_("That replaces {cases}.").format(cases=", ".join(gone)))
+            self._cases_changed(" ".join(sentences))
 
     def _remove_case(self) -> None:
         if (row := self.ui.siteList.currentRow) >= 0:
@@ -101,18 +120,18 @@ class SiteSection(Section):
 
     def _list_cases(self) -> None:
         ui, model, site = self.ui, models.load(self.panel.inputs.model), self.logic.site(self.panel.inputs.model)
-        entries, words = site.entries(), {INDEPENDENT: _("independent"), CORRECTED: _("corrected")}
+        entries, origin = site.entries(), _origin_title(self._origin)
         self._fingerprints = [entry.fingerprint for entry in entries]
         ui.siteList.clear()
-        ui.siteList.addItems([f"{wording.with_phase(e.patient, e.record.phase)} ({words[e.origin]})" for e in entries])
+        ui.siteList.addItems(list(map(_title, entries)))
         ui.scoreEarlierButton.visible = bool(site.unscored())
 
         chosen = [entry for entry in entries if entry.origin == self._origin]
         ui.calibrateButton.enabled = bool(chosen)
         text = _("No {origin} labels yet. 90% takes at least 9 patients; 30 or more make the bounds dependable.")
-        ui.siteCountLabel.text = text.format(origin=words[self._origin])
+        ui.siteCountLabel.text = text.format(origin=origin)
         if chosen:
-            title = _("With {origin} labels:").format(origin=words[self._origin])
+            title = _("With {origin} labels:").format(origin=origin)
             ui.siteCountLabel.text = "\n".join([title, *_prospects(model, chosen)])
 
         tallies = coverage(model, entries, self.panel.sliders.confidence) if model.calibration else []
@@ -120,6 +139,14 @@ class SiteSection(Section):
         ui.siteCoverageLabel.text = f"{title}\n{coverage_text(tallies)}" if entries else ""
         ui.shortfallLabel.text = _("This model has covered your site's cases too rarely. Calibrate it on them.")
         ui.shortfallLabel.visible = any(tally.shortfall for tally in tallies)
+
+
+def _origin_title(origin: str) -> str:
+    return _("corrected") if origin == CORRECTED else _("independent")
+
+
+def _title(entry: Entry) -> str:
+    return f"{wording.with_phase(entry.patient, entry.record.phase)} ({_origin_title(entry.origin)})"
 
 
 def _prospects(model: Model, entries: list[Entry]) -> list[str]:

@@ -10,7 +10,9 @@ from slicer.i18n import tr as _
 from ConformalSegApp.runtime import models
 from ConformalSegApp.scene import segments
 from ConformalSegApp.scene.reading import Reading
+from ConformalSegApp.scene.storage import Stored
 from ConformalSegLib.anatomy.structures import plain_name
+from ConformalSegLib.basics.files import sha256_of
 from ConformalSegLib.calibrating.site_set import SiteSet
 from ConformalSegLib.conformal.records import CORRECTED
 from ConformalSegLib.errors import InputError
@@ -35,11 +37,18 @@ def add(reading: Reading, approved: Any, patient: str, origin: str) -> None:
 def add_reviewed(reading: Reading, patient: str | None) -> str:
     """Each volume's final masks. Without a name the study goes by a hash, which is returned."""
     reading.require_current()
-    scan = reading.stored.scans[0]
-    patient = patient or f"study {(scan.acquisition.study_sha256 or scan.fingerprint)[:8]}"
+    if reading.review.rejected:
+        raise InputError(_("This study was rejected, so its masks are no label."))
+    patient = patient or f"study {_study_hash(reading.stored)[:8]}"
     for place, classes in enumerate(reading.result.final_classes):
         _add_volume(reading, place, patient, CORRECTED, classes)
     return patient
+
+
+def _study_hash(stored: Stored) -> str:
+    """A cine's is the same whichever of its frames were chosen."""
+    scan = stored.scans[0]
+    return scan.acquisition.study_sha256 or (sha256_of(stored.frame_sums) if stored.frame_sums else scan.fingerprint)
 
 
 def _add_volume(reading: Reading, place: int, patient: str, origin: str, truth: np.ndarray) -> None:

@@ -6,11 +6,11 @@ import pytest
 import slicer
 from hearts import ED_FRAME, ES_FRAME, beating_heart, heart_cases
 from makers import dicom, nifti, written
-from probes import answer_dialogs, column, erase_a_slice, lines, mouse_click, save_and_reopen, segment
+from probes import answer_dialogs, column, composite, erase_a_slice, lines, mouse_click, save_and_reopen, segment
 from runtime import spin
 from scipy import ndimage
 
-from ConformalSegLib import Model, read_cases
+from ConformalSegLib import InputError, Model, read_cases
 from ConformalSegLib.io.images import read_image, write_image
 from ConformalSegLib.io.result_json import result_json
 from ConformalSegLib.phantom import SAMPLE_SEED, make_phantom
@@ -230,3 +230,80 @@ def hearts_tool(tmp_path_factory):
         == 0
     )
     return folder / "tool"
+
+
+def test_vouching_for_one_calibrations_hospital_says_nothing_of_anothers(ui, apply, reading, volume):
+    add_case(ui, drawn(volume, make_phantom(SAMPLE_SEED)[1]), "a")
+    ui.sameSiteBox.click()
+    assert apply(volume).controls.same_site
+    ui.calibrateButton.click()
+    assert not apply(volume, "phantom-site-1").controls.same_site
+    assert not ui.sameSiteBox.checked
+
+    ui.modelBox.currentIndex = ui.modelBox.findData("phantom")
+    ui.sameSiteBox.click()
+    assert apply(volume).controls.same_site
+
+
+def test_a_cine_is_one_patient_whichever_frames_are_added(widget, ui, cine_reading, heart_name):
+    cine_reading.sign("a reader")
+    mouse_click(ui.addReviewedButton)
+    ui.firstFrameBox.value = ui.firstFrameBox.value + 1
+    ui.addReviewedButton.click()
+    assert len({entry.patient for entry in widget.logic.site(heart_name).entries()}) == 1
+    assert ui.siteList.count == 2
+    assert not ui.errorLabel.text
+
+
+def test_a_rejected_study_is_no_label(widget, reading):
+    reading.sign("a reader", rejected=True)
+    with pytest.raises(InputError, match="rejected"):
+        widget.logic.add_reviewed_to_site(reading)
+
+
+def test_a_case_that_takes_anothers_place_says_so(ui, apply, reading, volume):
+    from ConformalSegApp.scene.scans import add_scan
+
+    add_case(ui, drawn(volume, make_phantom(SAMPLE_SEED)[1]), "a")
+    assert "replaces" not in ui.statusLabel.text
+    scan, fluid = make_phantom(6000)
+    add_case(ui, drawn(apply(add_scan(scan, "next")).source, fluid), "A")
+    assert "replaces a (independent)" in ui.statusLabel.text
+
+
+def test_a_damaged_case_list_does_not_leave_the_last_patients_numbers_on_view(widget, ui, reading, volume):
+    from ConformalSegApp.scene.scans import add_scan
+
+    add_case(ui, drawn(volume, make_phantom(SAMPLE_SEED)[1]), "a")
+    other = add_scan(make_phantom(1)[0], "next")
+    spin()
+    ui.volumeSelector.setCurrentNodeID(volume.GetID())
+    (widget.logic.site("phantom").labelled.folder / "cases.csv").write_text("edited,by hand\n1,2\n")
+    ui.volumeSelector.setCurrentNodeID(other.GetID())
+    spin()
+    assert "cases.csv" in ui.errorLabel.text
+    assert not ui.resultPane.visible
+    assert composite().GetBackgroundVolumeID() == other.GetID()
+
+
+def test_a_refused_segmentation_of_a_cine_leaves_the_choices_and_the_next_scan_forgets_them(widget, ui, hearts_tool):
+    from ConformalSegApp.scene.scans import add_scan
+
+    cine, classes = beating_heart()
+    volume = add_scan(cine, "cine")
+    spin()
+    widget.panel.inputs.list_models(widget.logic.add_model(hearts_tool))
+    widget.enter()
+    for selector in (ui.externalSelector, ui.secondExternalSelector):
+        selector.setCurrentNodeID(drawn(volume, classes[0], "Segment_1").GetID())
+    ui.externalFrameBox.value, ui.secondExternalFrameBox.value = ED_FRAME, ES_FRAME
+    mouse_click(ui.applyButton)
+    spin()
+    assert "0 segments named" in ui.errorLabel.text
+    assert ui.volumeSelector.currentNode() is volume
+    assert ui.externalSelector.currentNode()
+    assert not slicer.mrmlScene.GetFirstNodeByName("cine ED")
+
+    add_scan(beating_heart(1)[0], "next")
+    spin()
+    assert ui.externalFrameBox.value == ui.secondExternalFrameBox.value
