@@ -1,5 +1,6 @@
 """The panel: its sections, the scan that it is about, and Apply."""
 
+import functools
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -29,6 +30,7 @@ from ConformalSegApp.panel.view_controls import ViewControls
 from ConformalSegApp.panel.worklist import WorklistSection
 from ConformalSegApp.runtime import models, requirements
 from ConformalSegApp.runtime.worker import WorkerError
+from ConformalSegApp.scene.layers import is_visible
 from ConformalSegApp.scene.reading import SCAN_CHANGED, Reading
 from ConformalSegApp.scene.readings import readings
 from ConformalSegApp.scene.scans import OUTPUT, offer_play_controls
@@ -126,6 +128,10 @@ class Panel:
         if volume:
             self.ui.volumeSelector.setCurrentNodeID(volume.GetID())
 
+    def choose_readable(self) -> None:
+        """Go on to the node that is measured, which for one from the DICOM module may be a new one."""
+        self.choose(dialogs.choosing_a_stack(lambda series: self.logic.readable(self.inputs.volume, series)))
+
     def volume_chosen(self, again: bool = False) -> None:
         """The selector also signals a new name, which a cine's volume may get at every frame."""
         volume = self.inputs.volume
@@ -151,7 +157,7 @@ class Panel:
 
     def refresh(self) -> None:
         ui, reading = self.ui, self.reading
-        for part in (ui.inputPane, ui.worklistPane, ui.boundsGroup, ui.optionsGroup, ui.siteGroup):
+        for part in (ui.inputPane, ui.worklistPane, ui.boundsGroup, ui.optionsGroup, ui.siteGroup, ui.trainingForm):
             part.enabled = not self._running
         ui.applyButton.enabled = not self._running and self.inputs.volume is not None
         ui.progressBar.visible = ui.cancelButton.visible = self._running
@@ -177,7 +183,7 @@ class Panel:
         model, frames, is_first = self.inputs.model, self.frames.options(self.reading), self.reading is None
         with self.working(_("Segmenting...")) as progress:
             readings().show_only(None)
-            self.choose(dialogs.choosing_a_stack(lambda series: self.logic.readable(self.inputs.volume, series)))
+            self.choose_readable()
             try:
                 self.sliders.offer(models.load(model).require_calibration(), self.inputs.phases)
             except InputError:
@@ -216,6 +222,8 @@ class Panel:
     def _why_withheld(self, reading: Reading) -> str:
         if not reading.is_current():
             return _(SCAN_CHANGED)
+        if reading.masks.segmentation is None and not any(map(is_visible, reading.masks.edits())):
+            return _("The outlines were deleted, so the measurements are hidden.")
         if reading.shows_edits:
             return _("An edited mask that is not counted is on view, so the measurements are hidden.")
         if not readings().is_on_view(reading):
@@ -238,6 +246,7 @@ class Panel:
         self._take_model()
 
     def _take_model(self) -> None:
+        """Some sections read the site's files. One that fails must not keep the panel on the last scan."""
         if model := models.loadable_models().get(self.inputs.model):
             for section in self.sections:
-                section.model_chosen(model)
+                self.guarded(functools.partial(section.model_chosen, model))
