@@ -77,7 +77,10 @@ class Calibration:
         if not self.is_sites_own:
             return Basis.HOME_HOSPITAL if same_site else Basis.OTHER_HOSPITALS
         another_scanner = any(map(self.admission.is_another_scanner, acquisitions))
-        return Basis.OTHER_HOSPITALS if another_scanner and not same_site else Basis.YOUR_HOSPITAL
+        if another_scanner and not same_site:
+            return Basis.OTHER_HOSPITALS
+        # Labels that were corrected from the estimate earn no guarantee.
+        return Basis.YOUR_HOSPITAL if self.origin == INDEPENDENT else Basis.HOME_HOSPITAL
 
     def scores_for(self, basis: Basis) -> ScoreTable:
         return self._with_allowance if basis is Basis.OTHER_HOSPITALS else self.scores

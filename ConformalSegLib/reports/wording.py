@@ -95,7 +95,8 @@ def _without_allowance(findings: Findings) -> list[str]:
     scores = findings.scores
     assert scores.allowance is not None
     phases = [each.sizes.phase for each in findings.summaries] if scores.phased else [None]
-    return [each.title for each in scores.quantities(phases) if scores.allowance.share(each, phases) is None]
+    intervals = [each.title for each in scores.quantities(phases) if scores.allowance.share(each, phases) is None]
+    return intervals + [f"the {name} masks" for name in scores.structures if name not in scores.allowance.masks]
 
 
 def quality(findings: Findings) -> str:

@@ -24,6 +24,7 @@ from ConformalSegLib.conformal.methods import BASIC_METHODS
 from ConformalSegLib.conformal.ranks import UNBOUNDED, exact
 from ConformalSegLib.io.images import read_image, write_image
 from ConformalSegLib.phantom import make_phantom
+from ConformalSegLib.reports import wording
 
 MMS = Path(__file__).parents[1] / "Benchmarks/mms-allowance.json"
 LEVEL = exact(0.9)
@@ -269,6 +270,16 @@ def test_corrected_labels_are_not_said_to_guarantee_intervals(travelled, tmp_pat
     cases = coarse_cases(tmp_path, range(7600, 7609), origin=lambda seed: "corrected")
     assert main(list(map(str, ["calibrate", cases, "--model", travelled, "--out", tmp_path / "m", "--corrected"]))) == 0
     assert "guaranteed" not in capsys.readouterr().out
+    assert basis_of(tmp_path / "m") is Basis.HOME_HOSPITAL
+
+
+def test_masks_that_have_no_allowance_are_named(travelled):
+    model = Model.load(travelled)
+    prediction = model.predict(read_scan(STORED / "0.2.0/scan.nii.gz"))
+    assert "not widened" not in wording.basis(model.bounds(prediction))
+    calibration = replace(model.calibration, allowance=replace(model.calibration.allowance, masks={}))
+    result = replace(model, calibration=calibration).bounds(prediction)
+    assert "the fluid masks, whose bounds are not widened" in wording.basis(result)
 
 
 def test_more_patients_of_the_home_site_cannot_stand_for_elsewhere(travelled, tmp_path, cli):

@@ -39,21 +39,33 @@ def add_reviewed(reading: Reading, patient: str | None) -> str:
     reading.require_current()
     if reading.review.rejected:
         raise InputError(_("This study was rejected, so its masks are no label."))
-    patient = patient or f"study {_study_hash(reading.stored)[:8]}"
+    patient = patient or _name_by_hash(reading.stored)
     for place, classes in enumerate(reading.result.final_classes):
         _add_volume(reading, place, patient, CORRECTED, classes)
     return patient
 
 
-def _study_hash(stored: Stored) -> str:
+def _name_by_hash(stored: Stored) -> str:
     """A cine's is the same whichever of its frames were chosen."""
     scan = stored.scans[0]
-    return scan.acquisition.study_sha256 or (sha256_of(stored.frame_sums) if stored.frame_sums else scan.fingerprint)
+    content = sha256_of(stored.frame_sums) if stored.frame_sums else scan.fingerprint
+    return f"study {(scan.acquisition.study_sha256 or content)[:8]}"
+
+
+def _require_one_name(site: SiteSet, stored: Stored, patient: str) -> None:
+    """A study must not count once by its hash and once by a name. Two names may be two patients, anonymised alike."""
+    by_hash, study = _name_by_hash(stored), stored.scans[0].acquisition.study_sha256
+    for entry in site.entries():
+        is_same_study = entry.patient == by_hash or (study and entry.acquisition.study_sha256 == study)
+        if is_same_study and (entry.patient == by_hash) != (patient == by_hash):
+            text = _("This study is already in the set, as {name}. Give that name, or remove its entries first.")
+            raise InputError(text.format(name=entry.patient))
 
 
 def _add_volume(reading: Reading, place: int, patient: str, origin: str, truth: np.ndarray) -> None:
-    stored = reading.stored
-    site_of(stored.model).add(patient, origin, stored.scans[place], stored.prediction.volumes[place], truth)
+    stored, site = reading.stored, site_of(reading.stored.model)
+    _require_one_name(site, stored, patient)
+    site.add(patient, origin, stored.scans[place], stored.prediction.volumes[place], truth)
 
 
 def calibrate(model: Model, origin: str) -> Path:

@@ -253,6 +253,8 @@ def test_a_cine_is_one_patient_whichever_frames_are_added(widget, ui, cine_readi
     assert len({entry.patient for entry in widget.logic.site(heart_name).entries()}) == 1
     assert ui.siteList.count == 2
     assert not ui.errorLabel.text
+    with pytest.raises(InputError, match="This study is already in the set, as study "):
+        widget.logic.add_reviewed_to_site(widget.panel.reading, "Smith")
 
 
 def test_a_rejected_study_is_no_label(widget, reading):
