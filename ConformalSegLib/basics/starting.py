@@ -1,4 +1,4 @@
-"""What a process settles before it loads torch."""
+"""What a process settles, so that torch runs quickly in it."""
 
 import gc
 import os
@@ -13,6 +13,14 @@ def share_the_cores() -> None:
     core that its partner needs. OpenMP reads the setting once, when it is loaded.
     """
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+
+
+def keep_freed_memory() -> None:
+    """Let a network reuse its memory. Fetching it from the system anew for each layer takes a fifth of the time.
+
+    glibc keeps twice as much as the largest block that has been freed, if that was under 32 MiB: see mallopt(3).
+    """
+    bytes(31 * 2**20)
 
 
 @contextmanager

@@ -6,7 +6,7 @@ All that leaves the device does so by `.cpu()`, a fixed number of times for a sc
 import copy
 import functools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -15,6 +15,7 @@ from torch import Tensor
 
 from ConformalSegLib.basics.boxes import Box
 from ConformalSegLib.basics.progress import Progress, part, unwatched
+from ConformalSegLib.basics.starting import keep_freed_memory
 from ConformalSegLib.description import Settings
 from ConformalSegLib.inference.batching import Batching
 from ConformalSegLib.inference.grids import Crop, Grids, padded, resized
@@ -38,6 +39,7 @@ class Engine:
         dtype: torch.dtype,
         batching: Batching,
     ) -> None:
+        keep_freed_memory()
         network = copy.deepcopy(network).eval()
         for block in [block for block in network.modules() if isinstance(block, ConvBlock)]:
             block.fold()
@@ -55,9 +57,12 @@ class Engine:
             located, far_odds = self._locate(image, look, part(progress, 0, 0.25))
             crop = Crop(self._box(located, look, grids), grids, self._device)
             volumes = _Volumes(scan, grids, self._classes - 1, self._device)
-            for span in self._batching.spans(len(image), math.prod(grids.shape[1:]), part(progress, 0.25, 0.3)):
+
+            def fill(span: slice) -> None:
                 stand_ins = torch.arange(span.start, span.stop, device=self._device) // look.step
                 volumes.fill(span.start, resized(far_odds[stand_ins], grids.shape[1:]))
+
+            self._batching.each(fill, len(image), math.prod(grids.shape[1:]), part(progress, 0.25, 0.3))
             totals = self._refine(volumes, image, crop, part(progress, 0.3, 1))
             prediction = self._prediction(scan, grids, volumes, totals, model_sha256)
             found = grids.layout.apply(prediction.classes)
@@ -75,9 +80,16 @@ class Engine:
             located = np.logical_or(*(self._locate(image, look, unwatched)[0] for image in extremes))
             _, rows, columns = self._box(located, look, grids)
             crop = Crop((slice(0, grids.shape[0]), rows, columns), grids, self._device)
-            crops = torch.stack([self._cropped(self._image(voxels, grids), crop) for voxels in scan.voxels])
-            passes = self._passes(crops, torch.arange(grids.shape[0], device=self._device), part(progress, 0.15, 1))
-            likeliest, checksums = zip(*((_likeliest(crop.restored(each)), each.sum()) for each in passes), strict=True)
+
+            def cropped(span: slice) -> Tensor:
+                return torch.stack([self._cropped(self._image(voxels, grids), crop) for voxels in scan.voxels[span]])
+
+            def classified(log_probability: Tensor) -> tuple[Tensor, Tensor]:
+                return _likeliest(crop.restored(log_probability)), log_probability.sum()
+
+            crops = torch.cat(self._batching.each(cropped, frames, math.prod(grids.shape), part(progress, 0, 0.15)))
+            slices = torch.arange(grids.shape[0], device=self._device)
+            likeliest, checksums = zip(*self._passes(crops, slices, classified, part(progress, 0.15, 1)), strict=True)
             _require_finite(torch.stack(checksums).cpu().numpy())
             tracked = np.zeros(scan.voxels.shape, np.uint8)
             for frame, classes in zip(tracked, np.split(torch.cat(likeliest).cpu().numpy(), frames), strict=True):
@@ -110,39 +122,49 @@ class Engine:
     def _box(self, located: np.ndarray, look: Look, grids: Grids) -> Box:
         return box_around(located, look, grids.shape[0], self._settings, self._network.stride)
 
-    def _passes(self, stacks: Tensor, slices: Tensor, progress: Progress) -> Iterator[Tensor]:
-        """Log-probabilities without dropout, of these slices of each of the stacks [stack, slice, y, x], in batches."""
+    def _passes(self, stacks: Tensor, slices: Tensor, then: Callable[[Tensor], T], progress: Progress) -> list[T]:
+        """One pass without dropout over these slices of each of the stacks [stack, slice, y, x].
+
+        Gives what `then` makes of each batch's log-probabilities.
+        """
         planes, depth = stacks.flatten(0, 1), stacks.shape[1]
         firsts = torch.arange(0, len(planes), depth, device=self._device).view(-1, 1, 1)
         inputs = (firsts + neighbours(slices, 0, depth - 1)).flatten(0, 1)
-        for span in self._batching.spans(len(inputs), planes[0].numel(), progress):
+
+        def one_pass(span: slice) -> T:
             batch = planes[self._batching.filled(inputs[span])].contiguous(memory_format=torch.channels_last)
-            yield log_probability_of(self._network.decode(self._network.encode(batch))[: span.stop - span.start])
+            return then(log_probability_of(self._network.decode(self._network.encode(batch))[: span.stop - span.start]))
+
+        return self._batching.each(one_pass, len(inputs), planes[0].numel(), progress)
 
     def _locate(self, image: Tensor, look: Look, progress: Progress) -> tuple[np.ndarray, Tensor]:
         """For the look's slices, the mask of the structures at the model's pixel size, and the look's own log-odds."""
         height, width = (max(round(length / look.zoom), 1) for length in image.shape[1:])
         seen = padded(resized(image, (height, width)), self._network.stride).to(self._dtype)
-        masks, odds = [], []
-        for each in self._passes(seen[None], torch.from_numpy(look.slices(len(image))).to(self._device), progress):
-            log_probability = each[..., :height, :width]
-            masks.append(resized(log_probability[:, 0], image.shape[1:]) < math.log(0.5))
-            odds.append(log_odds(log_probability))
+
+        def mask_and_odds(log_probability: Tensor) -> tuple[Tensor, Tensor]:
+            log_probability = log_probability[..., :height, :width]
+            return resized(log_probability[:, 0], image.shape[1:]) < math.log(0.5), log_odds(log_probability)
+
+        slices = torch.from_numpy(look.slices(len(image))).to(self._device)
+        masks, odds = zip(*self._passes(seen[None], slices, mask_and_odds, progress), strict=True)
         located = torch.cat(masks).cpu().numpy()
         clean_up(located, self._settings)
         return located, torch.cat(odds)
 
     def _refine(self, volumes: "_Volumes", image: Tensor, crop: Crop, progress: Progress) -> list[Totals]:
         """Put the samples' answer in the crop's window."""
-        planes, slices, totals = self._cropped(image, crop), crop.box[0], []
+        planes, slices = self._cropped(image, crop), crop.box[0]
         inputs = neighbours(torch.arange(slices.start, slices.stop, device=self._device), 0, len(planes) - 1)
-        for span in self._batching.spans(len(inputs), planes[0].numel(), progress):
+
+        def sample(span: slice) -> Totals:
             samples = self._sample(planes[inputs[span]])
             corner = slices.start + span.start, crop.window[1].start, crop.window[2].start
             uncertainty = crop.restored(samples.variance.mean(1, keepdim=True))
             volumes.refine(corner, crop.restored(samples.log_probability), uncertainty)
-            totals.append(samples.totals)
-        return totals
+            return samples.totals
+
+        return self._batching.each(sample, len(inputs), planes[0].numel(), progress)
 
     def _prediction(
         self, scan: Scan, grids: Grids, volumes: "_Volumes", totals: Sequence[Totals], model_sha256: str

@@ -34,7 +34,7 @@ class NetworkPredictor:
         self._network = load_network(settings.network, structures + 1, weights)
         self._settings, self._classes, self._model_sha256 = settings, structures + 1, model_sha256
         self._notes: tuple[str, ...] = ()
-        self._turn = threading.Lock()  # a sample's dropout masks sit in the network, so threads take turns
+        self._turn = threading.Lock()  # stepping down replaces the engine, so callers take turns
         self._move_to(device, dtype)
 
     def predict(self, scan: Scan, progress: Progress) -> Prediction:

@@ -13,7 +13,7 @@ from torch.nn import functional
 
 from ConformalSegLib.description import Settings
 from ConformalSegLib.inference.batching import Batching
-from ConformalSegLib.networks.base import ChannelDropout, Network
+from ConformalSegLib.networks.base import KEPT, ChannelDropout, Network
 
 # Axes of [slice, neighbour, y, x] that each view reverses.
 VIEWS = ((), (1, 3), (1, 2), (2, 3), (1,), (3,), (2,), (1, 2, 3))
@@ -74,13 +74,15 @@ class Sampler:
     def _decoded(self, samples: Sequence[int], features: Sequence[Sequence[Tensor]]) -> Tensor:
         """The log-probabilities of each sample's slices, one sample after another."""
         slices = len(features[0][0])
+        kept = {
+            layer: torch.cat([keeps[sample].expand(slices, -1) for sample in samples])
+            for layer, keeps in zip(self._layers, self._keeps, strict=True)
+        }
+        before = KEPT.set(kept)
         try:
-            for layer, keeps in zip(self._layers, self._keeps, strict=True):
-                layer.keep = torch.cat([keeps[sample].expand(slices, -1) for sample in samples])
             return log_probability_of(self._network.decode([_joined(level) for level in zip(*features, strict=True)]))
         finally:
-            for layer in self._layers:
-                layer.keep = None
+            KEPT.reset(before)
 
 
 def log_probability_of(logits: Tensor) -> Tensor:

@@ -1,5 +1,8 @@
 """What every network offers, and the layers that they share."""
 
+from collections.abc import Mapping
+from contextvars import ContextVar
+
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
@@ -40,17 +43,21 @@ def as_pixels(blocks: Tensor) -> Tensor:
 
 
 class ChannelDropout(nn.Module):
-    """Drops whole channels: at random in training, and as `keep` says in inference."""
+    """Drops whole channels: at random in training, and as `KEPT` says in inference."""
 
     def __init__(self, channels: int, rate: float = 0.1) -> None:
         super().__init__()
         self.channels, self.rate = channels, rate
-        self.keep: Tensor | None = None  # [slice, channel]
 
     def forward(self, features: Tensor) -> Tensor:
         if self.training:
             return nn.functional.dropout2d(features, self.rate)
-        return features if self.keep is None else features * self.keep[:, :, None, None]
+        kept = KEPT.get()
+        return features if kept is None else features * kept[self][:, :, None, None]
+
+
+# For the samples that this thread is drawing: each layer's factors [slice, channel].
+KEPT: ContextVar[Mapping[ChannelDropout, Tensor] | None] = ContextVar("KEPT", default=None)
 
 
 class ConvBlock(nn.Sequential):

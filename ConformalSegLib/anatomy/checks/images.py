@@ -137,7 +137,7 @@ def standardised(planes: np.ndarray) -> np.ndarray:
 def correlations(planes: np.ndarray) -> np.ndarray:
     """Between every two planes. A blank one has 0 with all."""
     rows = standardised(planes).reshape(len(planes), -1)
-    return rows @ rows.T
+    return np.einsum("ap,bp->ab", rows, rows)  # after `@`, NumPy's threads spin on the cores that the next scan needs
 
 
 def beside_others(values: np.ndarray) -> np.ndarray:

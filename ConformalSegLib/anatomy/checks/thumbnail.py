@@ -29,11 +29,17 @@ class Thumbnail:
         along = (BEARING @ grid.direction)[::-1]
         in_plane = sorted({0, 1, 2} - {grid.slice_axis}, key=lambda axis: abs(along[axis]))
         layout = Layout((grid.slice_axis, *in_plane), tuple(np.flatnonzero(along < 0)))
-        voxels, outline = layout.apply(volume.voxels), layout.apply(classes).any(0)
+        voxels, outline = layout.apply(volume.voxels), layout.apply(classes).max(0) > 0
         rows, columns = map(_averaging, outline.shape)
-        means = np.array([rows @ plane @ columns.T for plane in voxels])
+
+        def averaged(plane: np.ndarray) -> np.ndarray:
+            """Without `@`, for the reason in `correlations`."""
+            plane = np.ascontiguousarray(plane, np.result_type(plane, rows))
+            return np.einsum("ax,bx->ab", np.einsum("ay,yx->ax", rows, plane), columns)
+
+        means = np.array([averaged(plane) for plane in voxels])
         roots = np.sqrt((means - means.min()) / (np.ptp(means) or 1))
-        is_still = ~ndimage.binary_dilation(rows @ outline @ columns.T > 0.1)
+        is_still = ~ndimage.binary_dilation(averaged(outline) > 0.1)
         edges = standardised(roots - blurred(roots, np.ones(2))) * is_still
         return cls(np.rint(30 * SIDE * edges).clip(-127, 127).astype(np.int8))
 
