@@ -1,5 +1,6 @@
 """A result's prediction and calibration as nodes, so that a saved scene reopens live and without the model."""
 
+import functools
 import json
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,6 +23,8 @@ from ConformalSegLib.scan import Grid, Scan
 
 REVIEW = "ConformalSeg.Review"  # an attribute of the record
 PATIENT = ("height_cm", "weight_kg", "sex", "age_years", "heart_rate_bpm")  # what a CinePrediction knows
+
+_calibration_json = functools.lru_cache(maxsize=1)(calibration_json)  # each Apply stores the same one
 
 
 @dataclass(frozen=True)
@@ -78,7 +81,7 @@ def write_record(nodes: OwnedNodes, stored: Stored) -> None:
     content: dict[str, Any] = {
         "format": SCENE_FORMAT,
         "model": description_json(stored.model.description),
-        "calibration": calibration_json(stored.model.require_calibration()),
+        "calibration": _calibration_json(stored.model.require_calibration()),
         "shape": stored.grid.shape,
         "affine": stored.grid.affine.tolist(),
         "world_affine": prediction.volumes[0].grid.affine.tolist(),
