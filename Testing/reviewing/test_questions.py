@@ -6,7 +6,15 @@ from makers import respaced
 from ConformalSegLib import Question, Review, answer, reviewed
 
 
-def test_the_answer_is_sharper_than_the_interval_and_more_confident_further_away(result):
+def test_the_answer_is_sharper_than_the_interval(model, prediction):
+    """With a bundled calibration. One made here would vary with the CPU, and a few biased scores can tie."""
+    result = model.bounds(prediction)
+    volume = result.measurements["fluid_volume"]
+    just_inside = [Question("fluid_volume", volume.lower + 1e-6), Question("fluid_volume", volume.upper - 1e-6)]
+    assert {answer(result, question).verdict for question in just_inside} != {"undecided"}
+
+
+def test_the_answer_is_more_confident_further_away(result):
     fraction = result.measurements["LV_EF"]
     thresholds = np.linspace(fraction.lower - 30, fraction.upper + 30, 121)
     answers = [answer(result, Question("LV_EF", threshold)) for threshold in thresholds]
@@ -16,8 +24,6 @@ def test_the_answer_is_sharper_than_the_interval_and_more_confident_further_away
     assert confidences[0] >= 0.9
     assert confidences[-1] == 0.95  # all that 20 patients support
     assert answers[-1].text.endswith("Yes, with 95% confidence (one-sided).")
-    just_inside = [Question("LV_EF", fraction.lower + 1e-6), Question("LV_EF", fraction.upper - 1e-6)]
-    assert {answer(result, question).verdict for question in just_inside} != {"undecided"}
 
 
 @pytest.mark.parametrize("share", [0.7, 1, 1.3])
